@@ -14,7 +14,7 @@ func credentialLabel(label []byte) bool {
 	if len(label) > maxLabelBytes {
 		return false
 	}
-	if bytes.IndexByte(label, ' ') < 0 && bytes.IndexByte(label, '(') < 0 {
+	if !bytes.ContainsAny(label, " ([") {
 		return credentialKey(label)
 	}
 	for end := len(label); end > 0; {
@@ -27,7 +27,7 @@ func credentialLabel(label []byte) bool {
 		if credentialKey(label[:end]) {
 			return true
 		}
-		end = max(bytes.LastIndexByte(label[:end], '('), bytes.LastIndex(label[:end], []byte(" for ")))
+		end = max(bytes.LastIndexAny(label[:end], "(["), bytes.LastIndex(label[:end], []byte(" for ")))
 	}
 	return false
 }

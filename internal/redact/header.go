@@ -39,7 +39,7 @@ func tableOf(b []byte, start, end int) (t table) {
 		if hasAt(name, 0, "and ") || hasAt(name, 0, "or ") {
 			return table{} // a list in prose
 		}
-		if name = withoutRemark(name); isPlainName(name) && credentialKey(name) {
+		if credentialLabel(name) {
 			t.secret |= 1 << t.cells
 		}
 		i = next
@@ -111,11 +111,6 @@ func isLabel(name []byte) bool {
 	}
 	return len(name) <= maxLabelBytes && !isDigit(name[0]) && name[0] != '/' && !bytes.ContainsAny(name, "=@{}`\\") &&
 		!bytes.Contains(name, []byte("://")) && pairs("(", ")") && pairs("[", "]")
-}
-
-// withoutRemark drops what follows the name in "Password:" or "Password (temporary)".
-func withoutRemark(label []byte) []byte {
-	return bytes.TrimRight(label[:skip(label, 0, func(c byte) bool { return c != '(' && c != '[' })], " *:")
 }
 
 // isBorneOut reports whether the header, which is on the line at i, has a rule below it,

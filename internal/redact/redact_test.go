@@ -40,6 +40,8 @@ const random = "A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q7r8"
 
 func textCases() []string {
 	return []string{
+		"user,password\ra|b,«Hunter2x»\r", "user,password\ra,«Hunter2x»\rb,«Hunter3x»\n", "DB_PASSWORD=«a;b»\rHOST=db\r",
+		"db:\r  password: |\r    «one»\r  host: db\r", "user,Password for VPN\na,«Hunter2x»", "user,Password [new]\na,«Hunter2x»",
 		"clone with «ghp_" + random + "», then push",
 		"«github_pat_" + random + "_x» «glpat-" + random + "» «xoxb-" + "123456789012-abc»",
 		"key («sk-" + random + "») and «sk-ant-" + "api03-a-b-c-d-" + random + "» and «sk_live_" + random + "».",

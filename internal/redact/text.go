@@ -11,6 +11,10 @@ const (
 // text finds the secrets in plain text from i on, and in the JSON objects that it
 // quotes. No JSON is looked for before walked.
 func (s *scanner) text(b []byte, i, walked, level int) {
+	if s.echoes != nil {
+		s.echoes.each(b, s.found)
+	}
+	b = withLineFeeds(b)
 	wakes := &s.shapes.wakes
 	taken, read, tabled := 0, 0, 0 // where the last secret ended, the last key or list of rows, and the last HTML table
 	var tables schema
@@ -40,12 +44,24 @@ func (s *scanner) text(b []byte, i, walked, level int) {
 	s.netrc(b)
 	if bytes.IndexByte(b, '\n') >= 0 || bytes.IndexByte(b, '|') >= 0 {
 		s.lines(b, level)
-	} else if bytes.IndexByte(b, '\r') >= 0 {
-		s.lines(bytes.ReplaceAll(b, []byte("\r"), []byte("\n")), level)
 	}
-	if s.echoes != nil {
-		s.echoes.each(b, s.found)
+}
+
+// withLineFeeds returns the text with a line feed in place of each carriage return that
+// ends a line alone, so that no rule needs to know of those. It copies only if there is one.
+func withLineFeeds(b []byte) []byte {
+	copied := false
+	for i := next(b, 0, '\r'); i < len(b); {
+		end := skip(b, i, func(c byte) bool { return c == '\r' })
+		for ; i < end && !hasAt(b, end, "\n"); i++ {
+			if !copied {
+				b, copied = bytes.Clone(b), true
+			}
+			b[i] = '\n'
+		}
+		i = next(b, end, '\r')
 	}
+	return b
 }
 
 // applyRule takes the secret that the byte at i belongs to or introduces, and returns
