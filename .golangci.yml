@@ -54,6 +54,10 @@ linters:
           deny:
             - pkg: github.com/flightrec/flightrec/recorder
               desc: the console is a client of the API
+            - pkg: github.com/flightrec/flightrec/internal/approvals
+              desc: the console is a client of the API
+            - pkg: github.com/flightrec/flightrec/internal/pins
+              desc: the console is a client of the API
     errcheck:
       exclude-functions:
         - (github.com/jackc/pgx/v5.Tx).Rollback

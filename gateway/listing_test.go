@@ -113,7 +113,7 @@ tool_policy:
 	equal(t, "record", fmt.Sprintln(denial.GetApprovalId(), denial.GetReason(), denial.RuleIndex != nil), id+" Large refunds true\n")
 
 	r.log.act(&pb.Event{Kind: event.KindApprovalDecided, ApprovalId: id, Approval: &pb.ApprovalDetail{
-		Decision: approvals.Approved, SpendEpoch: generation, Expires: timestamppb.New(time.Now().Add(time.Hour)),
+		Decision: event.StateApproved, SpendEpoch: generation, Expires: timestamppb.New(time.Now().Add(time.Hour)),
 	}})
 	expect.Eventually(t, "the approval lets the call through", func() bool {
 		got = r.call("orders", "shop__refund", `{"amount":201},"_meta":{"flightrec/approval_id":"`+id+`"}`)
@@ -133,7 +133,7 @@ func TestArgumentsWithHalfASurrogatePairCanBeApproved(t *testing.T) {
 	got := r.call("orders", "shop__refund", arguments)
 	equal(t, "refusal", got.code(), "approval_required")
 	r.log.act(&pb.Event{Kind: event.KindApprovalDecided, ApprovalId: got.meta("flightrec/refusal", "approval_id"), Approval: &pb.ApprovalDetail{
-		Decision: approvals.Approved, SpendEpoch: generation, Expires: timestamppb.New(time.Now().Add(time.Hour)),
+		Decision: event.StateApproved, SpendEpoch: generation, Expires: timestamppb.New(time.Now().Add(time.Hour)),
 	}})
 	expect.Eventually(t, "the approval lets the call through", func() bool {
 		for _, other := range []string{`{"note":"cut \ud83e"}`, `{"note":"cut \ufffd"}`} {

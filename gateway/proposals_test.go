@@ -160,7 +160,7 @@ func TestAProposalByBareNameSharesItsApprovalWithTheRealCall(t *testing.T) {
 	request := r.log.await(event.KindApprovalRequested)
 	r.log.act(&pb.Event{
 		Kind: event.KindApprovalDecided, Time: request.GetTime(), ApprovalId: request.GetApprovalId(), User: "approver",
-		Approval: &pb.ApprovalDetail{Decision: approvals.Approved, SpendEpoch: generation, Expires: request.GetApproval().GetExpires()},
+		Approval: &pb.ApprovalDetail{Decision: event.StateApproved, SpendEpoch: generation, Expires: request.GetApproval().GetExpires()},
 	})
 	expect.Eventually(t, "the proposal is released", func() bool { return r.propose("orders", "refund", arguments).told() == "" })
 	equal(t, "the call", r.call("orders", "shop__refund", arguments).code(), "")

@@ -97,7 +97,7 @@ func TestARoundHandsItsApprovalOnOnce(t *testing.T) {
 	round := func(state string) reply { return r.round("orders", "shop__refund", `{"id":7}`, state) }
 	id := round("").meta("flightrec/refusal", "approval_id")
 	r.log.act(&pb.Event{Kind: event.KindApprovalDecided, ApprovalId: id, Approval: &pb.ApprovalDetail{
-		Decision: approvals.Approved, SpendEpoch: generation, Expires: timestamppb.New(time.Now().Add(time.Hour)),
+		Decision: event.StateApproved, SpendEpoch: generation, Expires: timestamppb.New(time.Now().Add(time.Hour)),
 	}})
 	var state string
 	expect.Eventually(t, "the approved call asks for input", func() bool {

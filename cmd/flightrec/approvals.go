@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
-	"github.com/flightrec/flightrec/internal/approvals"
 	"github.com/flightrec/flightrec/internal/event"
 	"github.com/flightrec/flightrec/internal/terminal"
 )
@@ -36,7 +35,7 @@ func newApprovalsListCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	request := &pb.ListApprovalsRequest{}
-	cmd.Flags().StringSliceVar(&request.State, "state", []string{approvals.Pending}, "`states` to list: "+strings.Join(approvals.States(), ", "))
+	cmd.Flags().StringSliceVar(&request.State, "state", []string{event.StatePending}, "`states` to list: "+strings.Join(event.ApprovalStates(), ", "))
 	cmd.Flags().StringSliceVar(&request.Agent, "agent", nil, "only the requests of these `agents`")
 	cmd.Flags().StringArrayVar(&request.Tool, "tool", nil, "only the requests for this `tool`; may repeat")
 	cmd.Flags().Int32Var(&request.PageSize, "page-size", 0, "list at most this many (default 50)")
@@ -90,7 +89,7 @@ func newApprovalsListCommand() *cobra.Command {
 
 // needs spells the approvals that a pending request lacks, if its rule names approvers or a quorum.
 func needs(a *pb.Approval) string {
-	return unless(a.GetState() != approvals.Pending, approvals.Needs(a.GetRequirements()))
+	return unless(a.GetState() != event.StatePending, event.MissingApprovals(a.GetRequirements()))
 }
 
 func ownerMark(byOwner bool) string { return unless(!byOwner, " (the agent's own team)") }
@@ -98,7 +97,7 @@ func ownerMark(byOwner bool) string { return unless(!byOwner, " (the agent's own
 // repeats names the decided request that a pending one repeats, if any.
 func repeats(a *pb.Approval) string {
 	earlier := a.GetRepeats()
-	if earlier == nil || a.GetState() != approvals.Pending {
+	if earlier == nil || a.GetState() != event.StatePending {
 		return ""
 	}
 	return fmt.Sprintf("%s, which %s decided at %s and is %s", earlier.GetId(), earlier.GetUser(), formatTime(earlier.GetDecisionTime()), earlier.GetState())
@@ -167,7 +166,7 @@ func (r *remote) printApproval(a *pb.Approval) error {
 	for _, hidden := range a.GetRedactions() {
 		row("Hidden at", describeRedaction(hidden))
 	}
-	if a.GetSealedBytes() > 0 && a.GetState() == approvals.Pending {
+	if a.GetSealedBytes() > 0 && a.GetState() == event.StatePending {
 		row("To see it", "flightrec approvals reveal "+a.GetId())
 	}
 	if err := table.Flush(); err != nil {

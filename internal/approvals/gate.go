@@ -131,12 +131,12 @@ func (g *Gate) Check(ctx context.Context, call Call) (Verdict, error) {
 	for _, entry := range known {
 		switch {
 		case !time.Now().Before(entry.GetExpires().AsTime()), entry.GetOwner() != call.Owner:
-		case entry.GetDecision() == Rejected:
+		case entry.GetDecision() == event.StateRejected:
 			return Verdict{Code: event.CodeApprovalRejected, ApprovalID: entry.GetId()}, nil
 		case entry.GetBindingDigest() != request.BindingDigest:
 		case entry.GetDecision() == "":
 			pending = entry.GetId()
-		case entry.GetDecision() == Approved: // One that the log shows as used may have been returned just now.
+		case entry.GetDecision() == event.StateApproved: // One that the log shows as used may have been returned just now.
 			approved = append(approved, entry)
 		}
 	}

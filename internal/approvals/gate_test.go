@@ -125,7 +125,7 @@ func (r *rig) want(gate int, call Call, code string) string {
 
 func (r *rig) approved() string {
 	id := r.want(0, refund(), event.CodeApprovalRequired)
-	r.decide(id, Approved, time.Hour)
+	r.decide(id, event.StateApproved, time.Hour)
 	return id
 }
 
@@ -155,7 +155,7 @@ func TestRacingCallsShareOneRequestAndOneUse(t *testing.T) {
 	if asked[Verdict{Code: event.CodeApprovalRequired, ApprovalID: id}] != 50 {
 		t.Fatalf("before the approval: %v", asked)
 	}
-	r.decide(id, Approved, time.Hour)
+	r.decide(id, event.StateApproved, time.Hour)
 	if after := r.race(); after[Verdict{ApprovalID: id}] != 1 || len(after) != 2 {
 		t.Fatalf("want one use, and one new request for the rest: %v", after)
 	}
@@ -196,7 +196,7 @@ func TestARejectionBindsUnderAnyChainAndBeatsAnApproval(t *testing.T) {
 	r := newRig(t, 0)
 	r.approved()
 	id := r.want(0, refund(otherChain), event.CodeApprovalRequired)
-	r.decide(id, Rejected, time.Hour)
+	r.decide(id, event.StateRejected, time.Hour)
 	if r.want(1, refund(), event.CodeApprovalRejected) != id {
 		t.Error("the refusal names another request")
 	}
@@ -206,7 +206,7 @@ func TestARejectionBindsUnderAnyChainAndBeatsAnApproval(t *testing.T) {
 func TestWhatHasExpiredIsAskedForAgain(t *testing.T) {
 	r := newRig(t, time.Nanosecond)
 	id := r.want(0, refund(), event.CodeApprovalRequired)
-	for _, decision := range []string{Approved, Rejected} {
+	for _, decision := range []string{event.StateApproved, event.StateRejected} {
 		r.decide(id, decision, -time.Second)
 		next := r.want(1, refund(), event.CodeApprovalRequired)
 		if next == id {
@@ -240,7 +240,7 @@ func TestAWipedSpentBucketAllowsNoSecondUse(t *testing.T) {
 			r.generation()
 			expect.NoError(t, wipe(r))
 			r.generation()
-			r.decide(r.want(1, refund(), event.CodeApprovalRequired), Approved, time.Hour)
+			r.decide(r.want(1, refund(), event.CodeApprovalRequired), event.StateApproved, time.Hour)
 			r.want(0, refund(), "")
 		})
 	}
@@ -283,7 +283,7 @@ func TestThePayloadIsNotEnoughToGuessWhatItHides(t *testing.T) {
 		func(c *Call) { c.Recorded, c.Event.Tool = nil, "unrecorded" },
 	} {
 		id := r.want(0, refund(hide), event.CodeApprovalRequired)
-		r.decide(id, Approved, time.Hour)
+		r.decide(id, event.StateApproved, time.Hour)
 		entry, _ := r.ledger.Entry(id)
 		for _, known := range []string{"", r.generation()} {
 			if guess, err := bind(refund(hide), known); err != nil || guess.ActionDigest == entry.action {
@@ -321,7 +321,7 @@ func TestNoRequestOrDecisionOutlastsItsAgentsOwner(t *testing.T) {
 		if slices.Contains(ids, id) {
 			t.Fatalf("%q got another owner's request", owner)
 		}
-		r.decide(id, map[bool]string{true: Rejected, false: Approved}[len(ids) == 1], time.Hour)
+		r.decide(id, map[bool]string{true: event.StateRejected, false: event.StateApproved}[len(ids) == 1], time.Hour)
 		ids = append(ids, id)
 	}
 	r.want(1, of(`"zebras"`), event.CodeApprovalRejected)

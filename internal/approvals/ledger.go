@@ -13,27 +13,12 @@ import (
 	"github.com/flightrec/flightrec/internal/event"
 )
 
-// The states of a request, besides Approved and Rejected.
-const (
-	Pending = "pending"
-	Used    = "used"
-	Expired = "expired"
-	// Void is an unused approval, or a request with keyed digests, from an earlier
-	// generation of the spent bucket.
-	Void = "void"
-	// Erased is a request that can no longer be decided or used, because its payload is gone.
-	Erased = "erased"
-)
-
 const (
 	// listedFor is how long a request stays in a Ledger after it expires.
 	listedFor = 24 * time.Hour
 	// Horizon is the age beyond which no event bears on a Ledger.
 	Horizon = 2*MaxTTL + listedFor
 )
-
-// States lists every state of a request.
-func States() []string { return []string{Pending, Approved, Used, Rejected, Expired, Void, Erased} }
 
 // Kinds lists the kinds of event that a Ledger folds.
 func Kinds() []string {
@@ -86,19 +71,19 @@ func (e Entry) State(now time.Time, generation string) string {
 	decision, keyedIn := e.Decided.GetApproval(), e.Requested.GetApproval().GetSpendEpoch()
 	switch {
 	case e.Call != nil:
-		return Used
-	case decision.GetDecision() == Rejected:
-		return Rejected
+		return event.StateUsed
+	case decision.GetDecision() == event.StateRejected:
+		return event.StateRejected
 	case !now.Before(e.Expires()):
-		return Expired
+		return event.StateExpired
 	case e.binding == "":
-		return Erased
+		return event.StateErased
 	case keyedIn != "" && keyedIn != generation, decision != nil && decision.GetSpendEpoch() != generation:
-		return Void
+		return event.StateVoid
 	case decision == nil:
-		return Pending
+		return event.StatePending
 	}
-	return Approved
+	return event.StateApproved
 }
 
 // Ledger is the approvals as a function of the log. It does no I/O, reads no clock,

@@ -31,13 +31,13 @@ func (e Entry) Decision(v Vote, generation string, expires time.Time) event.Reco
 	ev.Approval = &pb.ApprovalDetail{Comment: v.Comment, ByOwner: v.ByOwner}
 	short := false
 	for i, r := range e.Requirements() {
-		if v.Decision == Approved && policy.IsApprover(r.Approvers, v.User, v.Groups) {
+		if v.Decision == event.StateApproved && policy.IsApprover(r.Approvers, v.User, v.Groups) {
 			ev.Approval.CountsFor = append(ev.Approval.CountsFor, uint32(i))
 			r.Approved++
 		}
 		short = short || r.Approved < r.Quorum
 	}
-	if v.Decision == Rejected || !short {
+	if v.Decision == event.StateRejected || !short {
 		ev.Kind = event.KindApprovalDecided
 		ev.Approval.Decision, ev.Approval.SpendEpoch, ev.Approval.Expires = v.Decision, generation, timestamppb.New(expires)
 	}
@@ -69,16 +69,16 @@ func (e Entry) Obstacle(v Vote) string {
 	admits := func(r *pb.ApprovalRequirement) bool { return policy.IsApprover(r.Approvers, v.User, v.Groups) }
 	switch {
 	case len(requirements) > 0 && !slices.ContainsFunc(requirements, admits):
-		return fmt.Sprintf("%s is not among the approvers of this request, which needs %s", v.User, Needs(requirements))
-	case v.Decision == Rejected:
+		return fmt.Sprintf("%s is not among the approvers of this request, which needs %s", v.User, event.MissingApprovals(requirements))
+	case v.Decision == event.StateRejected:
 		return ""
 	// An asserted principal counts too: it can only take a right away.
 	case e.Requested.GetPrincipal() != "" && strings.EqualFold(e.Requested.GetPrincipal(), v.User):
 		return fmt.Sprintf("the call is made on behalf of %s, so someone else must approve it", v.User)
 	case e.EndorsedBy(v.User):
-		return fmt.Sprintf("%s has already approved this request, which still needs %s", v.User, Needs(requirements))
+		return fmt.Sprintf("%s has already approved this request, which still needs %s", v.User, event.MissingApprovals(requirements))
 	case len(requirements) > 0 && !slices.ContainsFunc(requirements, func(r *pb.ApprovalRequirement) bool { return r.Approved < r.Quorum && admits(r) }):
-		return fmt.Sprintf("an approval by %s would not count, since the request now needs only %s", v.User, Needs(requirements))
+		return fmt.Sprintf("an approval by %s would not count, since the request now needs only %s", v.User, event.MissingApprovals(requirements))
 	}
 	return ""
 }
@@ -86,29 +86,6 @@ func (e Entry) Obstacle(v Vote) string {
 // EndorsedBy reports whether a user's approval already counts toward the quorum.
 func (e Entry) EndorsedBy(user string) bool {
 	return slices.ContainsFunc(e.Endorsed, func(vote *pb.Event) bool { return strings.EqualFold(vote.GetUser(), user) })
-}
-
-// Needs spells the approvals that are still missing, as in "1 more approval from group:finance".
-func Needs(requirements []*pb.ApprovalRequirement) string {
-	var parts []string
-	for _, r := range requirements {
-		if r.Approved >= r.Quorum {
-			continue
-		}
-		text := fmt.Sprint(r.Quorum - r.Approved)
-		if r.Approved > 0 {
-			text += " more"
-		}
-		text += " approval"
-		if r.Quorum-r.Approved > 1 {
-			text += "s"
-		}
-		if len(r.Approvers) > 0 {
-			text += " from " + strings.Join(r.Approvers, " or ")
-		}
-		parts = append(parts, text)
-	}
-	return strings.Join(parts, ", and ")
 }
 
 func requirementsOf(call Call) (all []*pb.ApprovalRequirement) {

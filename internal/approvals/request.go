@@ -11,12 +11,6 @@ import (
 	"github.com/flightrec/flightrec/internal/rawjson"
 )
 
-// The decisions that a user can take.
-const (
-	Approved = "approved"
-	Rejected = "rejected"
-)
-
 // Request is the payload of `approval_requested`.
 type Request struct {
 	// Arguments are as sent, secrets redacted. They are missing if the server's

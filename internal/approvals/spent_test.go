@@ -34,7 +34,7 @@ func TestALostAnswerNeitherWastesAnApprovalNorDoublesIt(t *testing.T) {
 	r := newRig(t, time.Hour)
 	asked, err := r.gates[0].Check(t.Context(), refund())
 	expect.NoError(t, err)
-	r.decide(asked.ApprovalID, Approved, time.Hour)
+	r.decide(asked.ApprovalID, event.StateApproved, time.Hour)
 	for i, want := range []string{"", "approval_required"} {
 		spent, err := r.gates[i].spentBucket(t.Context())
 		expect.NoError(t, err)
@@ -56,6 +56,6 @@ func TestRequestsCountAsWaitingBeforeARecorderHasSeenThem(t *testing.T) {
 	if got, err := r.gates[0].Check(t.Context(), another); err != nil || got != (Verdict{Code: event.CodeApprovalRequired}) {
 		t.Errorf("one more than the limit: %+v, %v", got, err)
 	}
-	r.decide(last, Rejected, time.Hour)
+	r.decide(last, event.StateRejected, time.Hour)
 	r.want(0, another, event.CodeApprovalRequired)
 }

@@ -21,17 +21,17 @@ func TestAReturnedApprovalLetsOneMoreCallThrough(t *testing.T) {
 	id := r.approved()
 	first := expect.Value(r.gates[0].Check(t.Context(), refund(func(c *Call) { c.Event.CallId = "first" })))(t)
 	// The gates learn of the use from the log, and of the return only from the spent bucket.
-	r.decide(id, Approved, time.Hour)
-	r.wantState(id, Used)
+	r.decide(id, event.StateApproved, time.Hour)
+	r.wantState(id, event.StateUsed)
 	<-r.gates[0].Return(first.Use)
-	r.wantState(id, Approved)
+	r.wantState(id, event.StateApproved)
 
 	if after := r.race(); after[Verdict{ApprovalID: id}] != 1 {
 		t.Fatalf("want one use: %v", after)
 	}
 	// The first call's return, repeated or late, does not undo the second's use.
 	<-r.gates[0].Return(first.Use)
-	r.wantState(id, Used)
+	r.wantState(id, event.StateUsed)
 	r.want(1, refund(), event.CodeApprovalRequired)
 }
 

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
-	"github.com/flightrec/flightrec/internal/approvals"
 	"github.com/flightrec/flightrec/internal/auth"
 	"github.com/flightrec/flightrec/internal/event"
 	"github.com/flightrec/flightrec/internal/terminal"
@@ -27,7 +26,7 @@ type request struct {
 }
 
 // Needs spells the approvals that the request lacks.
-func (r request) Needs() string { return approvals.Needs(r.Requirements) }
+func (r request) Needs() string { return event.MissingApprovals(r.Requirements) }
 
 func requestsFor(ctx context.Context, list ...*pb.Approval) (requests []request) {
 	for _, approval := range list {
@@ -63,10 +62,10 @@ type queueList struct {
 
 func queueLists() []queueList {
 	return []queueList{
-		{"", "Waiting", []string{approvals.Pending}},
-		{"approved", "Approved", []string{approvals.Approved, approvals.Used}},
-		{"rejected", "Rejected", []string{approvals.Rejected}},
-		{"lapsed", "Lapsed", []string{approvals.Expired, approvals.Void, approvals.Erased}},
+		{"", "Waiting", []string{event.StatePending}},
+		{"approved", "Approved", []string{event.StateApproved, event.StateUsed}},
+		{"rejected", "Rejected", []string{event.StateRejected}},
+		{"lapsed", "Lapsed", []string{event.StateExpired, event.StateVoid, event.StateErased}},
 	}
 }
 
@@ -118,14 +117,14 @@ func (c *Console) decided(ctx context.Context, id string) string {
 	found, err := c.Client.GetApproval(ctx, &pb.GetApprovalRequest{Id: event.Text(id)})
 	a := found.GetApproval()
 	name := auth.UserFrom(ctx).Name
-	if a.GetState() == approvals.Pending && slices.ContainsFunc(a.Endorsements, func(e *pb.Endorsement) bool { return e.User == name }) {
-		return "Your approval is recorded. The request still needs " + approvals.Needs(a.Requirements) + "."
+	if a.GetState() == event.StatePending && slices.ContainsFunc(a.Endorsements, func(e *pb.Endorsement) bool { return e.User == name }) {
+		return "Your approval is recorded. The request still needs " + event.MissingApprovals(a.Requirements) + "."
 	}
 	if err != nil || a.User != name {
 		return ""
 	}
 	call := strings.TrimSpace(event.ToolName(a.Server, a.Tool) + " " + terminal.Cut(a.Arguments, maxListedText))
-	if a.State == approvals.Rejected {
+	if a.State == event.StateRejected {
 		return fmt.Sprintf("Rejected. Until %s UTC, %s may not call %s", stamp(a.ExpireTime), a.Agent, call)
 	}
 	return fmt.Sprintf("Approved. Once, until %s UTC, %s may call %s", stamp(a.ExpireTime), a.Agent, call)

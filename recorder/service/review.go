@@ -6,8 +6,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
-	"github.com/flightrec/flightrec/internal/approvals"
 	"github.com/flightrec/flightrec/internal/auth"
+	"github.com/flightrec/flightrec/internal/event"
 	"github.com/flightrec/flightrec/recorder/control/decisions"
 	"github.com/flightrec/flightrec/recorder/report/history"
 )
@@ -88,13 +88,13 @@ func (s *Service) GetApproval(ctx context.Context, in *pb.GetApprovalRequest) (*
 
 // Approve lets a held call through once.
 func (s *Service) Approve(ctx context.Context, in *pb.ApproveRequest) (*pb.ApproveResponse, error) {
-	approval, err := s.Decisions.Decide(ctx, s.actor(ctx), in.Id, approvals.Approved, in.Comment)
+	approval, err := s.Decisions.Decide(ctx, s.actor(ctx), in.Id, event.StateApproved, in.Comment)
 	return &pb.ApproveResponse{Approval: approval}, err
 }
 
 // Reject refuses a held call.
 func (s *Service) Reject(ctx context.Context, in *pb.RejectRequest) (*pb.RejectResponse, error) {
-	approval, err := s.Decisions.Decide(ctx, s.actor(ctx), in.Id, approvals.Rejected, in.Comment)
+	approval, err := s.Decisions.Decide(ctx, s.actor(ctx), in.Id, event.StateRejected, in.Comment)
 	return &pb.RejectResponse{Approval: approval}, err
 }
 

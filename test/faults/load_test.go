@@ -21,6 +21,7 @@ import (
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
 	"github.com/flightrec/flightrec/internal/approvals"
 	"github.com/flightrec/flightrec/internal/clock"
+	"github.com/flightrec/flightrec/internal/event"
 	"github.com/flightrec/flightrec/internal/stream/bucket"
 	"github.com/flightrec/flightrec/test/faults/checker"
 )
@@ -131,7 +132,7 @@ func (c *cluster) awaitShared(id string) {
 	c.until("the approval to be shared", func() bool {
 		entries, _ := bucket.Entries(c.Context(), kv, ">")
 		return slices.ContainsFunc(entries, func(e jetstream.KeyValueEntry) bool {
-			return bytes.Contains(e.Value(), []byte(id)) && bytes.Contains(e.Value(), []byte(approvals.Approved))
+			return bytes.Contains(e.Value(), []byte(id)) && bytes.Contains(e.Value(), []byte(event.StateApproved))
 		})
 	})
 }

@@ -18,7 +18,7 @@ import (
 
 // ListApprovals returns a page of requests, newest first.
 func (d *Service) ListApprovals(ctx context.Context, request *pb.ListApprovalsRequest, page Page, withArguments bool) (_ *pb.ListApprovalsResponse, next uint64, _ error) {
-	if err := checkStates(request.GetState(), approvals.States()); err != nil {
+	if err := checkStates(request.GetState(), event.ApprovalStates()); err != nil {
 		return nil, 0, err
 	}
 	view, generation, err := d.present(ctx)
@@ -87,7 +87,7 @@ func (d *Service) Decide(ctx context.Context, user Actor, id, decision, comment 
 			return approval, err
 		case entry.Decided != nil:
 			return nil, alreadyDecided(entry.Decided)
-		case approval.State != approvals.Pending:
+		case approval.State != event.StatePending:
 			return nil, status.Errorf(codes.Aborted, "the request is %s and can no longer be decided; the agent must repeat its call to ask again", approval.State)
 		}
 		if err := d.checkOwner(ctx, view, entry); err != nil {

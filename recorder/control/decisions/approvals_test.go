@@ -32,7 +32,7 @@ func TestTheApproverSeesTheExactArgumentsAndTheirReadIsRecorded(t *testing.T) {
 	call.Recorded, call.Event.Redacted = []byte(shown), true
 	id := s.await(call, event.CodeApprovalRequired)
 
-	if a := s.approval(rt.Reader, id); a.GetArguments() != "" || a.GetState() != approvals.Pending || len(s.events(event.KindPayloadsRead)) > 0 {
+	if a := s.approval(rt.Reader, id); a.GetArguments() != "" || a.GetState() != event.StatePending || len(s.events(event.KindPayloadsRead)) > 0 {
 		t.Errorf("a reader got %v", a)
 	}
 	a := s.approval(rt.Approver, id)
@@ -47,7 +47,7 @@ func TestTheApproverSeesTheExactArgumentsAndTheirReadIsRecorded(t *testing.T) {
 	s.post(rt.Approver, "/v1/approvals/"+id+":approve", fmt.Sprintf(`{"comment":"%5000s"}`, ""), http.StatusBadRequest)
 	s.post(rt.Approver, "/v1/approvals/"+id+":approve", `{"comment":"checked"}`, http.StatusOK)
 	s.await(call, "")
-	if a := s.approval(rt.Reader, id); a.GetState() != approvals.Used || a.GetUser() != rt.Approver || a.GetComment() != "checked" {
+	if a := s.approval(rt.Reader, id); a.GetState() != event.StateUsed || a.GetUser() != rt.Approver || a.GetComment() != "checked" {
 		t.Errorf("after its use: %v", a)
 	}
 }
@@ -104,7 +104,7 @@ func TestAnExpiredApprovalLetsNothingThrough(t *testing.T) {
 	id := s.await(refund(`{}`), event.CodeApprovalRequired)
 	s.post(rt.Approver, "/v1/approvals/"+id+":approve", "", http.StatusOK)
 	expect.Eventually(t, "a new request", func() bool { return s.await(refund(`{}`), event.CodeApprovalRequired) != id })
-	if a := s.approval(rt.Reader, id); a.GetState() != approvals.Expired {
+	if a := s.approval(rt.Reader, id); a.GetState() != event.StateExpired {
 		t.Errorf("got %v", a)
 	}
 }
@@ -117,7 +117,7 @@ func TestAfterAWipeAnApprovalIsVoidAndAPendingRequestStillWorks(t *testing.T) {
 	for _, name := range []string{approvals.Bucket, approvals.SpentBucket} {
 		expect.NoError(t, s.Stream.JetStream().DeleteKeyValue(t.Context(), name))
 	}
-	if a := s.approval(rt.Reader, approved); a.GetState() != approvals.Void {
+	if a := s.approval(rt.Reader, approved); a.GetState() != event.StateVoid {
 		t.Errorf("got %v", a)
 	}
 	s.post(rt.Approver, "/v1/approvals/"+pending+":approve", "", http.StatusOK)
@@ -158,7 +158,7 @@ func TestErasingACallRemovesItsRequestFromTheBuckets(t *testing.T) {
 
 	_, err = s.As(rt.Admin).ErasePayloads(t.Context(), &pb.ErasePayloadsRequest{Filter: &pb.Filter{CallId: []string{call.Event.GetCallId()}}, Confirm: true})
 	expect.NoError(t, err)
-	if a := s.approval(rt.Approver, id); a.GetState() != approvals.Erased || a.GetArguments() != "" {
+	if a := s.approval(rt.Approver, id); a.GetState() != event.StateErased || a.GetArguments() != "" {
 		t.Fatalf("got %v", a)
 	}
 	expect.Eventually(t, "the digest to leave", func() bool { return copies() == 0 })

@@ -10,6 +10,7 @@ import (
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
 	"github.com/flightrec/flightrec/internal/approvals"
 	"github.com/flightrec/flightrec/internal/auth"
+	"github.com/flightrec/flightrec/internal/event"
 	"github.com/flightrec/flightrec/recorder/log/store"
 	"github.com/flightrec/flightrec/recorder/report/history"
 )
@@ -57,7 +58,7 @@ func addDuties(ctx context.Context, a *pb.Approval, e approvals.Entry) {
 			User: vote.GetUser(), Time: vote.GetTime(), Comment: vote.GetApproval().GetComment(), ByOwner: vote.GetApproval().GetByOwner(),
 		})
 	}
-	if a.State == approvals.Pending {
-		a.CannotApprove, a.CannotReject = e.Obstacle(voteOf(ctx, e, approvals.Approved, "")), e.Obstacle(voteOf(ctx, e, approvals.Rejected, ""))
+	if a.State == event.StatePending {
+		a.CannotApprove, a.CannotReject = e.Obstacle(voteOf(ctx, e, event.StateApproved, "")), e.Obstacle(voteOf(ctx, e, event.StateRejected, ""))
 	}
 }

@@ -57,14 +57,14 @@ func TestAQuorumTakesDifferentApproversOfEveryRule(t *testing.T) {
 	s.approve(rt.Admin, id, codes.PermissionDenied)
 	s.post(rt.Admin, "/v1/approvals/"+id+":reject", "{}", http.StatusForbidden)
 	s.post(rt.Admin, "/v1/approvals/"+id+":reveal", `{"note":"curious"}`, http.StatusForbidden)
-	if a := s.approve("ann", id, codes.OK); a.GetState() != approvals.Pending || approvals.Needs(a.Requirements) != "1 more approval from group:finance, and 1 approval from dee" {
+	if a := s.approve("ann", id, codes.OK); a.GetState() != event.StatePending || event.MissingApprovals(a.Requirements) != "1 more approval from group:finance, and 1 approval from dee" {
 		t.Errorf("after one approval: %v", a)
 	}
 	s.approve("ann", id, codes.Aborted)
 	s.approve("bob", id, codes.OK)
 	s.approve("cyd", id, codes.PermissionDenied)
 	s.await(call, event.CodeApprovalRequired)
-	if a := s.approve("dee", id, codes.OK); a.GetState() != approvals.Approved || len(a.Endorsements) != 2 || !a.ByOwner || a.Endorsements[0].ByOwner {
+	if a := s.approve("dee", id, codes.OK); a.GetState() != event.StateApproved || len(a.Endorsements) != 2 || !a.ByOwner || a.Endorsements[0].ByOwner {
 		t.Errorf("after all three: %v", a)
 	}
 	s.await(call, "")
@@ -113,7 +113,7 @@ func TestNeitherAGatewayNorALaxerApprovalMeetsAQuorum(t *testing.T) {
 	s.Record(event.Record{Event: &pb.Event{
 		Kind: event.KindApprovalEndorsed, ApprovalId: id, User: "bob", Approval: &pb.ApprovalDetail{CountsFor: []uint32{0}},
 	}})
-	if a := s.approve("ann", id, codes.OK); a.GetState() != approvals.Pending || len(a.Endorsements) != 1 {
+	if a := s.approve("ann", id, codes.OK); a.GetState() != event.StatePending || len(a.Endorsements) != 1 {
 		t.Errorf("got %v", a)
 	}
 	s.await(strict, event.CodeApprovalRequired)

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
-	"github.com/flightrec/flightrec/internal/approvals"
 	"github.com/flightrec/flightrec/internal/event"
 	"github.com/flightrec/flightrec/internal/expect"
 	rt "github.com/flightrec/flightrec/recorder/recordertest"
@@ -23,13 +22,13 @@ func TestARequestThatRepeatsADecidedOneSaysSo(t *testing.T) {
 	})
 	other := s.await(refund(`{"amount":301,"to":"a"}`), event.CodeApprovalRequired)
 
-	if repeats := s.approval(rt.Reader, again).Repeats; repeats.GetId() != first || repeats.State != approvals.Used || repeats.User != rt.Approver {
+	if repeats := s.approval(rt.Reader, again).Repeats; repeats.GetId() != first || repeats.State != event.StateUsed || repeats.User != rt.Approver {
 		t.Errorf("it repeats %v", repeats)
 	}
 	list := expect.Value(s.As(rt.Reader).ListApprovals(t.Context(), &pb.ListApprovalsRequest{
-		State: []string{approvals.Pending}, Tool: []string{"payments__refund"}, PageSize: 1,
+		State: []string{event.StatePending}, Tool: []string{"payments__refund"}, PageSize: 1,
 	}))(t)
-	if a := list.Approvals[0]; a.Id != other || a.Repeats != nil || list.States[approvals.Pending] != 2 || list.States[approvals.Used] != 1 {
+	if a := list.Approvals[0]; a.Id != other || a.Repeats != nil || list.States[event.StatePending] != 2 || list.States[event.StateUsed] != 1 {
 		t.Errorf("got %v", list)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
-	"github.com/flightrec/flightrec/internal/approvals"
+	"github.com/flightrec/flightrec/internal/event"
 	"github.com/flightrec/flightrec/internal/rawjson"
 	"github.com/flightrec/flightrec/internal/redact"
 	"github.com/flightrec/flightrec/internal/seal"
@@ -32,10 +32,10 @@ func (d *Service) Pending(ctx context.Context, id string) (*store.View, *pb.Even
 	if err != nil {
 		return nil, nil, err
 	}
-	if state := entry.State(time.Now(), generation); state != approvals.Pending {
+	if state := entry.State(time.Now(), generation); state != event.StatePending {
 		return nil, nil, notPending(ctx, view, entry.Requested, state)
 	}
-	return view, entry.Requested, checkVote(entry, voteOf(ctx, entry, approvals.Rejected, ""))
+	return view, entry.Requested, checkVote(entry, voteOf(ctx, entry, event.StateRejected, ""))
 }
 
 // notPending says who can still see a request's secrets. It asks the log, since the state
