@@ -24,6 +24,9 @@ func flagValue(b []byte, i int, inName func(byte) bool) (start, end int) {
 		return 0, 0
 	}
 	start = skip(b, nameEnd, isBlank)
+	if hasAt(b, start, "\\\n") || hasAt(b, start, "\\\r\n") {
+		start = skip(b, start+1, isSpace)
+	}
 	// In YAML, each argument has a line.
 	if item := skip(b, nameEnd, isSpace); item > start && hasAt(b, i-2, "- ") && hasAt(b, item, "- ") {
 		start = item + len("- ")
@@ -83,14 +86,18 @@ func setVariable(b []byte, i int) (start, end int) {
 		return 0, 0
 	}
 	verb := skipBack(b, name-1, name-len("setenv  "), isLetter)
-	if verb > 0 && !isSpace(b[verb-1]) && !isQuote(b[verb-1]) {
-		return 0, 0
-	}
+	var sets bool
 	switch string(b[verb:name]) {
 	case "set ", "setx ", "setenv ", "ENV ":
-		if start, end = flagValue(b, i, inName); !hasAt(b, start, "=") {
-			return start, end
-		}
+		sets = verb == 0 || isSpace(b[verb-1]) || isQuote(b[verb-1])
+	default: // A flag may come first.
+		sets = hasAt(b, name, "aws_") && inCommand(b, name, "configure set ")
+	}
+	if !sets {
+		return 0, 0
+	}
+	if start, end = flagValue(b, i, inName); !hasAt(b, start, "=") {
+		return start, end
 	}
 	return 0, 0
 }

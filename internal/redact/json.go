@@ -67,9 +67,12 @@ func (s *scanner) walk(b []byte, i, level int) (resume, walked int) {
 			f.index++
 		case '{', '[':
 			ok = len(s.frames) < maxDepth
+			if f.array && c == '[' && f.index == 0 {
+				f.firstRow = i
+			}
 			s.open(c == '{')
 		case '}', ']':
-			s.close()
+			s.close(b)
 			resume = after
 		default:
 			after = rawjson.ScalarEnd(b, i)
@@ -84,7 +87,7 @@ func (s *scanner) walk(b []byte, i, level int) (resume, walked int) {
 		}
 	}
 	for len(s.frames) > base {
-		s.close()
+		s.close(b)
 	}
 	s.frames = s.frames[:base-1]
 	return resume, i
@@ -106,12 +109,20 @@ func (s *scanner) open(object bool) {
 	}
 }
 
-func (s *scanner) close() {
+func (s *scanner) close(b []byte) {
 	parent, f := &s.frames[len(s.frames)-2], &s.frames[len(s.frames)-1]
 	if f.named {
 		s.found(f.valueStart, f.valueEnd)
 	}
 	f.report(parent)
+	switch {
+	case !parent.object:
+	case f.isHeader && parent.columns != 0 && parent.firstRow > 0:
+		s.earlierRows(b, parent.firstRow, parent.columns)
+		parent.firstRow = 0
+	case f.array && !f.isHeader && f.firstRow > 0 && f.columns == 0:
+		parent.firstRow = f.firstRow
+	}
 	if f.object {
 		s.keys[len(s.keys)-1] = nil // It points into the payload.
 		s.keys = s.keys[:len(s.keys)-1]

@@ -1,6 +1,10 @@
 package redact
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/flightrec/flightrec/internal/rawjson"
+)
 
 // neighbours is what a frame knows of the values in JSON that are secrets because of
 // what stands beside or above them.
@@ -16,10 +20,14 @@ type neighbours struct {
 	// index counts an array's elements, and previous is the last one if that was a string.
 	index    int
 	previous []byte
+	// afterSet says that the element before that was "set".
+	afterSet bool
 	// isRow says that an array is in an array, and isHeader that it may name columns.
 	isRow, isHeader bool
 	// names has a bit for each of a header's credentials, and columns for each secret in a row.
 	names, columns uint64
+	// firstRow is where an array's first row starts, or that of an object's latest list of rows.
+	firstRow int
 }
 
 // holding says which members are secrets in an object under a credential's key. The
@@ -73,6 +81,32 @@ func (f *frame) report(parent *frame) {
 	}
 }
 
+// earlierRows takes some columns of the rows from i on, which came before their header. It
+// stops at a row that is not flat, so no text is read a third time.
+func (s *scanner) earlierRows(b []byte, i int, columns uint64) {
+	for column, inRow := 0, false; i < len(b); i++ {
+		switch c := b[i]; {
+		case c == '[' && !inRow, c == ']' && inRow:
+			column, inRow = 0, !inRow
+		case c == ',':
+			column++
+		case isSpace(c):
+		case !inRow || c == '[' || c == '{':
+			return
+		default:
+			cell := span{start: i, end: rawjson.ScalarEnd(b, i), quoting: 1}
+			i = max(i, cell.end-1)
+			if c == '"' {
+				cell = span{start: cell.start + 1, end: rawjson.StringEnd(b, cell.start+1)}
+				i = max(cell.start, cell.end)
+			}
+			if columns>>column&1 == 1 && c <= '9' && cell.start < cell.end {
+				s.spans = append(s.spans, cell)
+			}
+		}
+	}
+}
+
 func (f *frame) inSecretColumn() bool { return f.isRow && f.columns>>f.index&1 == 1 }
 
 // member takes in an object's string, whose characters are text and whose place is given.
@@ -94,8 +128,8 @@ func (f *frame) member(key, text []byte, start, end int) {
 // element takes an array's string b[start:end], and returns where the secret in it
 // starts, or end. It knows a command's arguments, and lists of [name, value].
 func (f *frame) element(b []byte, start, end int) int {
-	previous, raw := f.previous, b[start:end]
-	f.previous = raw
+	previous, isSet, raw := f.previous, f.afterSet, b[start:end]
+	f.previous, f.afterSet = raw, string(previous) == "set"
 	if f.isHeader && isCredentialName(raw) {
 		f.names |= 1 << f.index
 	}
@@ -106,7 +140,7 @@ func (f *frame) element(b []byte, start, end int) int {
 		if colon := bytes.IndexByte(raw, ':'); colon >= 0 && !all(raw[colon+1:], isDigit) {
 			return start + colon + 1
 		}
-	case previous[0] == '-' && !hasAt(raw, 0, "--"), f.isRow && f.index == 1 && hasAt(b, skip(b, end+1, isSpace), "]"):
+	case (isSet || previous[0] == '-') && !hasAt(raw, 0, "--"), f.isRow && f.index == 1 && hasAt(b, skip(b, end+1, isSpace), "]"):
 		if isCredentialName(previous) {
 			return start
 		}

@@ -42,6 +42,10 @@ func textCases() []string {
 	return []string{
 		"user,password\ra|b,«Hunter2x»\r", "user,password\ra,«Hunter2x»\rb,«Hunter3x»\n", "DB_PASSWORD=«a;b»\rHOST=db\r",
 		"db:\r  password: |\r    «one»\r  host: db\r", "user,Password for VPN\na,«Hunter2x»", "user,Password [new]\na,«Hunter2x»",
+		"PASSWORD_PROD=«[Zq8vK»\nDB_PASSWORD=«{Zq8vK!}»\nTOKEN=«[Zq8]a»", "Server=a;Pwd=«{Zq8vK}»;Password=«{Zq8;a}»;Uid=b", "password={name} token=[] secret={Name:x1}",
+		"app:«a(Zq8(»@tcp(db:3306)/x,b:«y»@(db)/x", "aws configure set --profile p aws_secret_access_key «X»", "aws configure set aws_secret_access_key \\\n  «X»",
+		`ran {"args":["configure","set","aws_secret_access_key","«X»","set","region","eu"]}`,
+		`got {"rows":[["bob","«X»"], ["a]\"", "«Y»"],[1,null]],"n":2,"columns":["user","password"]}`,
 		"clone with «ghp_" + random + "», then push",
 		"«github_pat_" + random + "_x» «glpat-" + random + "» «xoxb-" + "123456789012-abc»",
 		"key («sk-" + random + "») and «sk-ant-" + "api03-a-b-c-d-" + random + "» and «sk_live_" + random + "».",

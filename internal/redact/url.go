@@ -30,15 +30,25 @@ func urlCredentials(b []byte, i int) (start, end int) {
 
 // dsnPassword returns the password in MySQL's "user:password@tcp(host)", whose "@" is at i.
 func dsnPassword(b []byte, i int) (start, end int) {
-	if !hasAt(b, i, "@tcp(") && !hasAt(b, i, "@unix(") {
+	if !startsAddress(b, i) {
 		return 0, 0
 	}
-	word := skipBack(b, i, 0, func(c byte) bool { return !isSpace(c) && !isQuote(c) && c != '(' })
+	word := i
+	for word > 0 && !isSpace(b[word-1]) && !isQuote(b[word-1]) {
+		if word--; b[word] == '@' && startsAddress(b, word) {
+			word = next(b[:i], word, ')') // That address is another's.
+			break
+		}
+	}
 	colon := next(b[:i], word, ':')
 	if hasAt(b, colon, "://") {
 		return 0, 0
 	}
 	return colon + 1, i
+}
+
+func startsAddress(b []byte, i int) bool {
+	return hasAt(b, i, "@tcp(") || hasAt(b, i, "@unix(") || hasAt(b, i, "@(")
 }
 
 // escapedParameter returns the value after the "%3D" at i, in a URL that is itself a

@@ -67,8 +67,11 @@ func inBareValue(c byte) bool { return !isSpace(c) && !isQuote(c) && !among(c, `
 
 // bareValue returns the value at i that has no quotes.
 func bareValue(b []byte, i int) (start, end int) {
-	if i == len(b) || b[i] == '{' || b[i] == '[' || hasAt(b, i, "${") {
-		return 0, 0 // a structure, whose own keys are read next, or a placeholder
+	if i == len(b) || hasAt(b, i, "${") {
+		return 0, 0 // a placeholder
+	}
+	if among(b[i], "{[") {
+		return i, bracketedEnd(b, i)
 	}
 	for end = i; end < len(b) && inBareValue(b[end]) && !hasAt(b, end, "$("); {
 		end++
@@ -77,6 +80,23 @@ func bareValue(b []byte, i int) (start, end int) {
 		return 0, 0
 	}
 	return i, end
+}
+
+// bracketedEnd returns the end of a value that starts with the bracket at i. It returns i for a
+// structure, whose own keys are read next, and for a placeholder such as {name}.
+func bracketedEnd(b []byte, i int) int {
+	end := skip(b, i, func(c byte) bool { return inBareValue(c) && !among(c, ":=") })
+	if word := b[i+1 : end]; end < len(b) && among(b[end], ":=") || !looksGenerated(word) || bytes.Contains(word, []byte("$(")) {
+		return i
+	}
+	// ODBC puts braces around a value that has a semicolon.
+	if closing := skip(b, end+1, inBareValue); b[i] == '{' && hasAt(b, end, ";") && hasAt(b, closing, "}") {
+		end = closing
+	}
+	if b[i] == '{' && hasAt(b, end, "}") {
+		end = skip(b, end+1, inBareValue)
+	}
+	return end
 }
 
 // codeValue reports whether the value at i is a tuple or a call with a quoted argument,
