@@ -21,6 +21,15 @@ const nameContext = 128
 // If it is only ever part of a longer name, as ord-1234 is of ord-1234-7 and ord-1234.json,
 // longer is the last such name.
 func (v Value) Alone(text []byte) (alone bool, longer string) {
+	if alone, longer = v.aloneAsWritten(text); alone || !v.inForm(text) {
+		return alone, longer
+	}
+	// In a form, a plus beside the value is a space too.
+	spaced := func(b []byte) []byte { return bytes.ReplaceAll(b, []byte("+"), []byte(" ")) }
+	return Value{text: spaced(v.text)}.aloneAsWritten(spaced(text))
+}
+
+func (v Value) aloneAsWritten(text []byte) (alone bool, longer string) {
 	first, _ := utf8.DecodeRune(v.text)
 	last, _ := utf8.DecodeLastRune(v.text)
 	for at := v.index(text, 0); at >= 0; at = v.index(text, at+1) {

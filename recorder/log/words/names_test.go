@@ -27,6 +27,8 @@ func TestAValueStandsAloneOrWithinALongerName(t *testing.T) {
 		{bob, `jim\u001b[31m-bob@corp.example`, "jim-" + bob},
 		{bob, `bob@corp.example\u001b[31m.au`, bob + ".au"},
 		{bob, `to \u001b[01;31m\u001b[Kbob@corp.example\u001b[m\u001b[K now`, ""},
+		{"Jane Roe", `?q=find+Jane+Roe+now`, ""},
+		{"Jane Roe", `?q=Mary-Jane+Roe`, "mary-jane roe"},
 		{"@corp.example", bob, ""},
 		{"bob", bob, bob},
 		{"jose", `jose\u0301`, "jose\u0301"},

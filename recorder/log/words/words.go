@@ -15,13 +15,18 @@ import (
 
 // Value is something to look for.
 type Value struct {
-	text   []byte
-	probes []Probe
+	text []byte
+	// encoded is the text with a plus for each space, or nil if it has none.
+	encoded []byte
+	probes  []Probe
 }
 
 // Parse prepares a value. It must hold a word.
 func Parse(value string) (Value, error) {
 	v := Value{text: appendLower(nil, []byte(value), false)}
+	if bytes.ContainsRune(v.text, ' ') {
+		v.encoded = bytes.ReplaceAll(v.text, []byte(" "), []byte("+"))
+	}
 	var tokens []uint64
 	t := new(tokeniser)
 	t.each(v.text, func(some []uint64) { tokens = append(tokens, some...) })
@@ -44,7 +49,13 @@ func Parse(value string) (Value, error) {
 func (v Value) Probes() []Probe { return v.probes }
 
 // In reports whether the value stands in a text made by AppendText.
-func (v Value) In(text []byte) bool { return v.index(text, 0) >= 0 }
+func (v Value) In(text []byte) bool { return v.index(text, 0) >= 0 || v.inForm(text) }
+
+// inForm reports whether the value stands in a text as a browser sends it in a form, with a plus
+// for each space. That spelling has all the value's tokens, so no filter hides it.
+func (v Value) inForm(text []byte) bool {
+	return v.encoded != nil && Value{text: v.encoded}.index(text, 0) >= 0
+}
 
 // index returns where the value next stands in a text, or -1.
 func (v Value) index(text []byte, from int) int {

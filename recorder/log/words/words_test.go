@@ -52,6 +52,9 @@ func TestAValueIsAWholeWordOrIdentifier(t *testing.T) {
 		{`"/find?q=mail%20ada%40example.com"`, "ada@example.com", true},
 		{`"next=%2Fu%3Fn%3D%25C3%2589lan"`, "élan", true},
 		{`"q=%20ord-12345, 100%"`, "ord-1234", false},
+		{`"?u=Zo%C3%AB+M%C3%BCller&x"`, "Zoë Müller", true},
+		{`"?u=Jane+Roey"`, "Jane Roe", false},
+		{`"Jane Roe"`, "Jane+Roe", false},
 		{`"q=a%20b"`, "a%20b", true},
 		{"\xff\x00abc", "abc", true},
 	} {
