@@ -84,9 +84,10 @@ func (s *Sandbox) startWarden(cmd *exec.Cmd, p plan) (*Child, error) {
 			failures = append(failures, fmt.Sprintf("%s: %v", method, err))
 			continue
 		}
-		if err == nil && failures != nil {
+		if dir, _ := filepath.Abs(cmd.Dir); err == nil && failures != nil && p.Fixed[dir] {
 			s.fellBack.Do(func() {
-				s.logger.Info("confined servers cannot add files to the folders above flightrec's own", "method", method, "because", failures[0])
+				s.logger.Warn("a server cannot add or replace files in its working folder, since flightrec's own lie below it: move them, or set the server's cwd",
+					"folder", dir, "method", method, "because", failures[0])
 			})
 		}
 		return child, err

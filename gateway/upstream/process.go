@@ -7,9 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -32,6 +30,8 @@ type process struct {
 	stdin, stdout, stderr *os.File
 	group                 int
 	confined              *confine.Child // nil under `confine: false`
+	// output is a folder that ends with the process, or is empty.
+	output string
 	// exited is closed once the group is gone and state is set.
 	exited chan struct{}
 	state  *os.ProcessState
@@ -42,6 +42,7 @@ func startProcess(cfg config.Server, env map[string]string, sandbox *confine.San
 	if _, err := os.Stat(cfg.Cwd); cfg.Cwd != "" && err != nil {
 		return nil, fmt.Errorf("cwd: %w", err)
 	}
+	output := isolatePlaywright(cfg, env)
 	cmd := exec.Command(findCommand(cfg.Command, env["PATH"]), cfg.Args...) //nolint:noctx // stop ends it
 	cmd.Dir, cmd.Env = cfg.Cwd, []string{}
 	for name, value := range env {
@@ -55,7 +56,7 @@ func startProcess(cfg config.Server, env map[string]string, sandbox *confine.San
 	defer closeAll(childIn, childOut, childErr)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = childIn, childOut, childErr
 
-	p := &process{stdin: stdin, stdout: stdout, stderr: stderr, exited: make(chan struct{})}
+	p := &process{stdin: stdin, stdout: stdout, stderr: stderr, output: output, exited: make(chan struct{})}
 	err := errors.Join(errIn, errOut, errErr)
 	if err == nil && cfg.Confined() {
 		err = p.startConfined(cmd, sandbox)
@@ -66,7 +67,7 @@ func startProcess(cfg config.Server, env map[string]string, sandbox *confine.San
 	}
 	if err != nil {
 		closeAll(stdin, stdout, stderr)
-		return nil, err
+		return nil, errors.Join(err, os.RemoveAll(output))
 	}
 	return p, nil
 }
@@ -127,6 +128,7 @@ func (p *process) run(cmd *exec.Cmd, started chan<- error) {
 func (p *process) finish(state *os.ProcessState) {
 	p.state = state
 	_ = syscall.Kill(-p.group, syscall.SIGKILL)
+	_ = os.RemoveAll(p.output) // What is left is in the system's temporary folder.
 	// A daemon that left the group may hold the pipes open for ever.
 	deadline := time.Now().Add(exitGrace)
 	for _, pipe := range []*os.File{p.stdin, p.stdout, p.stderr} {
@@ -181,21 +183,10 @@ func childEnv(cfg config.Server, agent string) map[string]string {
 			env[name] = value
 		}
 	}
-	// Playwright's browsers would otherwise keep all agents' cookies in one profile.
-	if cfg.Isolation != config.IsolationShared && !choosesProfile(cfg) {
-		env["PLAYWRIGHT_MCP_ISOLATED"] = "true"
-	}
 	maps.Copy(env, cfg.Env)
 	maps.Copy(env, cfg.Agents[agent].Env)
 	return env
 }
-
-// choosesProfile reports whether a server's settings give Playwright a profile or a browser.
-func choosesProfile(cfg config.Server) bool {
-	return slices.ContainsFunc(slices.AppendSeq(slices.Clone(cfg.Args), maps.Keys(cfg.Env)), profileSetting.MatchString)
-}
-
-var profileSetting = regexp.MustCompile(`(?i)^(--|PLAYWRIGHT_MCP_)(user.data.dir|config|cdp.endpoint|extension)(=|$)`)
 
 // findCommand looks in the child's PATH, where exec would look in the gateway's.
 func findCommand(command, path string) string {

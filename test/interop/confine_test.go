@@ -129,6 +129,12 @@ func TestPlaywrightReachesNeitherFlightrecsFilesNorAnotherAgentsBrowser(t *testi
 		t.Errorf("the agent got %s, and the record has %s", filled.Text, recorded)
 	}
 
+	// It also saves the page after a click, unasked.
+	first("browser_click", `{"target":"h1"}`)
+	if saved := expect.Value(filepath.Glob(filepath.Join(site.Dir, ".playwright-mcp", "*")))(t); len(saved) > 0 {
+		t.Errorf("the first agent's pages are in the folder that all share: %s", saved)
+	}
+
 	for name := range before {
 		if text, ok := first("browser_snapshot", `{"filename":%q}`, name); ok {
 			t.Errorf("a snapshot went to %s: %s", name, text)
