@@ -189,7 +189,6 @@ func (q *querier) archive(ctx context.Context, st *site, r *report) error {
 		return err
 	}
 	defer nats.Close()
-	var delays []*time.Duration
 	group, running := errgroup.WithContext(ctx)
 	moving, done := context.WithCancel(running)
 	defer done()
@@ -198,23 +197,9 @@ func (q *querier) archive(ctx context.Context, st *site, r *report) error {
 		_, err := q.client.ArchiveEvents(running, &pb.ArchiveEventsRequest{Before: q.at(archivedShare)})
 		return err
 	})
-	err = q.arrive(ctx, nats, 1, func(i int, callID string, start time.Time) bool {
-		if i%20 == 0 {
-			delay := new(time.Duration)
-			delays = append(delays, delay)
-			group.Go(func() (err error) {
-				*delay, err = q.untilFound(running, callID, start)
-				return err
-			})
-		}
-		return moving.Err() == nil
-	})
+	took, err := q.untilSearchable(running, nats, func(int) bool { return moving.Err() == nil })
 	if err := errors.Join(err, group.Wait()); err != nil {
 		return err
-	}
-	var took samples
-	for _, delay := range delays {
-		took = append(took, *delay)
 	}
 	r.within("Call to searchable while archiving, p99", took.at(0.99), 100*time.Millisecond)
 	return nil

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math"
 
@@ -15,8 +16,10 @@ import (
 type EventWriter struct {
 	content bytes.Buffer
 	file    *parquet.Writer //nolint:staticcheck // Rows are written untyped, by a schema made at run time.
-	rows    [1]parquet.Row
-	stripe  index.Node // of the last event
+	stripe  index.Node      // of the last event
+	// The first few rows wait, since the library visits every column for each write.
+	rows    [256]parquet.Row
+	waiting int
 }
 
 // NewEventWriter starts a file.
@@ -26,24 +29,30 @@ func NewEventWriter() *EventWriter {
 	return w
 }
 
-// Add appends an event, which must come after the last.
+// Add appends an event, which must come after the last. Its envelope must not change.
 func (w *EventWriter) Add(position uint64, event *row.Arrival, owner string) (err error) {
 	if stripe := index.StripeOf(position); stripe != w.stripe {
-		w.stripe, err = stripe, w.file.Flush()
-	}
-	if err == nil {
-		w.rows[0] = event.AppendParquet(w.rows[0][:0], position, owner)
-		_, err = w.file.WriteRows(w.rows[:])
+		w.stripe, err = stripe, errors.Join(w.writeWaiting(), w.file.Flush())
+	} else if w.waiting == len(w.rows) {
+		err = w.writeWaiting()
 	}
 	if err != nil {
-		return fmt.Errorf("encode position %d: %w", position, err)
+		return fmt.Errorf("encode the events before position %d: %w", position, err)
 	}
+	w.rows[w.waiting] = event.AppendParquet(w.rows[w.waiting][:0], position, owner)
+	w.waiting++
 	return nil
+}
+
+func (w *EventWriter) writeWaiting() error {
+	_, err := w.file.WriteRows(w.rows[:w.waiting])
+	w.waiting = 0
+	return err
 }
 
 // Close returns the file.
 func (w *EventWriter) Close() ([]byte, error) {
-	err := w.file.Close()
+	err := errors.Join(w.writeWaiting(), w.file.Close())
 	return w.content.Bytes(), err
 }
 
