@@ -128,6 +128,7 @@ func TestFrameworksGiveAnObservedAgentTheSameResults(t *testing.T) {
 		"order-db":   {Command: program(t, "mcp-server-postgres"), Args: []string{testenv.Postgres(t)}},
 		"playwright": {Command: program(t, "playwright-mcp"), Cwd: dir, Args: []string{
 			"--headless", "--isolated", "--no-sandbox", "--viewport-size", "320x200", "--executable-path", harness.Chromium(t), "--timeout-action", "60000",
+			"--output-dir", dir, // Results name it, and each child would have its own.
 		}},
 	}
 	model := &scriptedModel{script: []scriptedCall{
