@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"syscall"
 
 	"github.com/flightrec/flightrec/internal/config"
 )
@@ -17,22 +18,48 @@ var (
 	outputSetting  = regexp.MustCompile(`(?i)^(--|PLAYWRIGHT_MCP_)(output.dir|config)(=|$)`)
 )
 
+const outputPrefix = "flightrec-output-"
+
 // isolatePlaywright adds to a child's variables what keeps agents' browsers apart. Separate
 // processes would still keep their cookies in one profile, and save each page, with what was
-// typed into it, in one folder. It returns the folder that it made instead, if it made one.
-func isolatePlaywright(cfg config.Server, env map[string]string) (output string) {
+// typed into it, in one folder. It makes another folder, and returns what removes that.
+func isolatePlaywright(cfg config.Server, env map[string]string) (remove func()) {
 	if cfg.Isolation == config.IsolationShared {
-		return ""
+		return func() {}
 	}
 	settings := slices.AppendSeq(slices.Clone(cfg.Args), maps.Keys(env))
 	if !slices.ContainsFunc(settings, profileSetting.MatchString) {
 		env["PLAYWRIGHT_MCP_ISOLATED"] = "true"
 	}
 	if slices.ContainsFunc(settings, outputSetting.MatchString) {
-		return ""
+		return func() {}
 	}
-	output = filepath.Join(os.TempDir(), "flightrec-output-"+rand.Text())
+	output := filepath.Join(os.TempDir(), outputPrefix+rand.Text())
 	_ = os.Mkdir(output, 0o700) // Only Playwright needs it, and says so if it is missing.
 	env["PLAYWRIGHT_MCP_OUTPUT_DIR"] = output
-	return output
+	return claim(output)
+}
+
+// claim locks a folder until this process ends, and returns what removes it. That does
+// nothing if the folder is in use.
+func claim(path string) (remove func()) {
+	folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return func() {}
+	}
+	err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	return func() {
+		if err == nil {
+			_ = os.RemoveAll(path) // The next start tries again.
+		}
+		_ = folder.Close()
+	}
+}
+
+// removeLeftOutput removes the folders of gateways that were killed.
+func removeLeftOutput() {
+	left, _ := filepath.Glob(filepath.Join(os.TempDir(), outputPrefix+"*"))
+	for _, path := range left {
+		claim(path)()
+	}
 }

@@ -30,8 +30,8 @@ type process struct {
 	stdin, stdout, stderr *os.File
 	group                 int
 	confined              *confine.Child // nil under `confine: false`
-	// output is a folder that ends with the process, or is empty.
-	output string
+	// removeOutput removes the folder that ends with the process, if it has one.
+	removeOutput func()
 	// exited is closed once the group is gone and state is set.
 	exited chan struct{}
 	state  *os.ProcessState
@@ -42,7 +42,7 @@ func startProcess(cfg config.Server, env map[string]string, sandbox *confine.San
 	if _, err := os.Stat(cfg.Cwd); cfg.Cwd != "" && err != nil {
 		return nil, fmt.Errorf("cwd: %w", err)
 	}
-	output := isolatePlaywright(cfg, env)
+	removeOutput := isolatePlaywright(cfg, env)
 	cmd := exec.Command(findCommand(cfg.Command, env["PATH"]), cfg.Args...) //nolint:noctx // stop ends it
 	cmd.Dir, cmd.Env = cfg.Cwd, []string{}
 	for name, value := range env {
@@ -56,7 +56,7 @@ func startProcess(cfg config.Server, env map[string]string, sandbox *confine.San
 	defer closeAll(childIn, childOut, childErr)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = childIn, childOut, childErr
 
-	p := &process{stdin: stdin, stdout: stdout, stderr: stderr, output: output, exited: make(chan struct{})}
+	p := &process{stdin: stdin, stdout: stdout, stderr: stderr, removeOutput: removeOutput, exited: make(chan struct{})}
 	err := errors.Join(errIn, errOut, errErr)
 	if err == nil && cfg.Confined() {
 		err = p.startConfined(cmd, sandbox)
@@ -67,7 +67,8 @@ func startProcess(cfg config.Server, env map[string]string, sandbox *confine.San
 	}
 	if err != nil {
 		closeAll(stdin, stdout, stderr)
-		return nil, errors.Join(err, os.RemoveAll(output))
+		removeOutput()
+		return nil, err
 	}
 	return p, nil
 }
@@ -128,7 +129,7 @@ func (p *process) run(cmd *exec.Cmd, started chan<- error) {
 func (p *process) finish(state *os.ProcessState) {
 	p.state = state
 	_ = syscall.Kill(-p.group, syscall.SIGKILL)
-	_ = os.RemoveAll(p.output) // What is left is in the system's temporary folder.
+	p.removeOutput()
 	// A daemon that left the group may hold the pipes open for ever.
 	deadline := time.Now().Add(exitGrace)
 	for _, pipe := range []*os.File{p.stdin, p.stdout, p.stderr} {

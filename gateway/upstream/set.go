@@ -58,6 +58,7 @@ func New(ctx context.Context, opts Options) (*Set, error) {
 		}
 		servers[name] = s
 	}
+	removeLeftOutput()
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	for _, s := range servers {
 		s.start(ctx)
