@@ -189,6 +189,7 @@ func (x *exchange) dispatch(ctx context.Context) {
 		return
 	}
 	ctx, span := x.g.tracing.serve(ctx, x)
+	x.g.awaitPins(ctx, x.call, x.concerned)
 	serve(x, ctx)
 	if isCall(r.Method) {
 		span.describe(x.call, r.Name)

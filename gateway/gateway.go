@@ -76,6 +76,8 @@ type Gateway struct {
 	suspended suspension.List
 	listeners listeners
 
+	// settled is when requests stop waiting for the pins.
+	settled time.Time
 	// started is set once every part exists. Heartbeats begin before that.
 	started atomic.Bool
 	// stops ends the parts that have been started, when called last to first.
@@ -90,7 +92,7 @@ func New(ctx context.Context, o Options) (*Gateway, error) {
 	g := &Gateway{
 		config: o.Config, access: o.Access, stream: o.Stream, logger: logger, origins: o.Config.Gateway.AllowedOrigins,
 		serverInfo: append(rawjson.AppendQuote([]byte(`{"name":"flightrec","version":`), cmp.Or(o.Version, "unknown")), '}'),
-		listings:   newListings(logger), requests: newRequests(),
+		listings:   newListings(logger), requests: newRequests(), settled: time.Now().Add(startPatience),
 		sandbox: confine.New(ownPaths(o.Config, o.Access.Current(), o.DataDir), logger),
 	}
 	var err error
@@ -182,23 +184,6 @@ func (g *Gateway) Handler() http.Handler { return g.handler }
 
 // Metrics serves each user the metrics that they may read.
 func (g *Gateway) Metrics(all prometheus.Gatherer) http.Handler { return g.auth.Metrics(all) }
-
-// Ready returns nil once calls can be recorded and the tools of every server that
-// can be reached are pinned.
-func (g *Gateway) Ready(context.Context) error {
-	select {
-	case <-g.requests.closing:
-		return errShutdown
-	default:
-	}
-	if err := g.publisher.Ready(); err != nil {
-		return err
-	}
-	if !g.upstreams.Contacted() {
-		return errors.New("some MCP servers have not been contacted yet")
-	}
-	return g.pins.Ready()
-}
 
 // Close takes no more requests, lets those in progress finish, and sends the last
 // events. If ctx ends first it breaks the remaining calls off, and takes a moment

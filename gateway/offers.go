@@ -29,6 +29,10 @@ func (x *exchange) sendList(ctx context.Context, member string, size int, fill f
 		x.fail(http.StatusOK, mcp.CodeInvalidParams, "Invalid cursor: the gateway lists everything on the first page.", nil)
 		return
 	}
+	if !x.g.pins.Loaded() {
+		x.failRefused(http.StatusServiceUnavailable, codeRefused, pipeline.Uninformed(), x.call.ID, nil)
+		return
+	}
 	if x.call.AnswerRoom().Take(ctx, size) != nil {
 		x.failRefused(http.StatusTooManyRequests, codeRefused, pipeline.NoRoom(), x.call.ID, nil)
 		return

@@ -65,6 +65,8 @@ func (g *Gateway) serveModel(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
+	g.awaitPins(r.Context(), request, g.config.ServerNames)
+
 	// No client can name this key, since it has no agent.
 	tracked, untrack := g.running.track(r.Context(), requestKey{id: request.ID}, request)
 	defer untrack()

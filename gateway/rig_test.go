@@ -101,6 +101,13 @@ func start(tb testing.TB, s setup) *rig {
 
 func (r *rig) addReplica() *replica {
 	r.t.Helper()
+	added := r.startReplica()
+	expect.Eventually(r.t, "the gateway is ready", func() bool { return added.gateway.Ready(r.t.Context()) == nil })
+	return added
+}
+
+func (r *rig) startReplica() *replica {
+	r.t.Helper()
 	ctx := r.t.Context()
 	c, err := config.Load(filepath.Join(r.dir, "config.yaml"), config.ForGateway)
 	expect.NoError(r.t, err)
@@ -124,7 +131,6 @@ func (r *rig) addReplica() *replica {
 		}
 		server.Close()
 	})
-	expect.Eventually(r.t, "the gateway is ready", func() bool { return g.Ready(ctx) == nil })
 	return &replica{gateway: g, url: server.URL, registry: registry}
 }
 

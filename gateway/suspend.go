@@ -79,7 +79,7 @@ func (g *Gateway) haltedAfter(ctx context.Context, c *pipeline.Call, other *pipe
 func (g *Gateway) haltedModel(ctx context.Context, request *pipeline.Call) *model.Problem {
 	refusal := g.halted(ctx, request)
 	if refusal == nil && !g.pins.Loaded() {
-		refusal = &pipeline.Refusal{Code: event.CodeAuditUnavailable, Reason: "this replica has not yet learned which agents are suspended"}
+		refusal = pipeline.Uninformed()
 	}
 	if refusal == nil {
 		return nil

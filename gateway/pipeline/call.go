@@ -72,6 +72,8 @@ type Call struct {
 	// use is set while the call holds an approval that it has spent.
 	use    *approvals.Use
 	exists bool
+	// awaited is set if the item has no pin, and neither has the rest of its server yet.
+	awaited bool
 	// round is what State holds.
 	round   approvals.Round
 	excused excuse

@@ -23,6 +23,9 @@ func (p *Pipeline) Decide(ctx context.Context, c *Call) *Refusal {
 		return p.govern(ctx, c, subject)
 	}
 	tool := p.findPin(c)
+	if tool == nil && !p.pins.Loaded() {
+		return Uninformed()
+	}
 
 	refusal := c.authorize(subject) // step 3
 	if refusal == nil && p.mayBeNew(c) {
@@ -39,21 +42,29 @@ func (p *Pipeline) Decide(ctx context.Context, c *Call) *Refusal {
 		refusal = p.govern(ctx, c, subject) // steps 5 to 7
 	}
 	if refusal != nil {
-		refusal.Hidden = !c.exists || !c.visible()
+		refusal.Hidden = !c.exists && !c.awaited || !c.visible()
 	}
 	return refusal
 }
 
 // findPin notes whether the call's item exists, and returns its pin. A listed resource has none.
-func (p *Pipeline) findPin(c *Call) (pin *pins.Tool) {
-	switch {
-	case c.Method == "":
-		pin = p.pins.Snapshot().Lookup(c.Server, c.Tool)
-	case !c.Listed:
-		pin = p.pins.Snapshot().Item(c.Server, c.Item())
+func (p *Pipeline) findPin(c *Call) *pins.Tool {
+	pin := p.pinOf(c)
+	if c.awaited = pin == nil && !c.Listed && p.pins.Awaits(c.Server); pin == nil && !c.awaited {
+		pin = p.pinOf(c) // The pins may have come just now.
 	}
 	c.exists = c.Listed || pin != nil
 	return pin
+}
+
+func (p *Pipeline) pinOf(c *Call) *pins.Tool {
+	switch {
+	case c.Method == "":
+		return p.pins.Snapshot().Lookup(c.Server, c.Tool)
+	case !c.Listed:
+		return p.pins.Snapshot().Item(c.Server, c.Item())
+	}
+	return nil
 }
 
 // visible reports whether the agent may know of the call's item. A URI is hidden unless
@@ -86,6 +97,8 @@ func (p *Pipeline) checkPin(c *Call, tool *pins.Tool) *Refusal {
 	switch {
 	case c.passesIfAdded() && p.added(c):
 		c.exists, reason = true, pins.ReasonAdded(c.Item())
+	case c.awaited:
+		return &Refusal{Code: event.CodeUpstreamUnavailable, Reason: "the server's first list of tools has not been pinned yet"}
 	case !c.exists:
 		return &Refusal{Code: event.CodeUnknownTool, Reason: c.whyUnknown(), ToolExists: &c.exists}
 	case tool != nil && tool.NotDeployed():

@@ -54,6 +54,11 @@ func Unrecorded(progress Progress) *Refusal {
 	}
 }
 
+// Uninformed is the refusal of a replica that has not read the pins bucket.
+func Uninformed() *Refusal {
+	return &Refusal{Code: event.CodeAuditUnavailable, Reason: "this replica has not yet learned which tools are pinned and which agents are suspended"}
+}
+
 // ToldCode is the code that the agent is told.
 func (r *Refusal) ToldCode() string {
 	if r.Hidden {

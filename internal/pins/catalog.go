@@ -109,6 +109,19 @@ func (c *Catalog) Loaded() bool {
 	return c.index != nil
 }
 
+// Awaits reports whether a server's first pins are yet to come, so that the lack of one says nothing.
+func (c *Catalog) Awaits(server string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.servers[server]
+	return s != nil && (c.unread(s) || s.awaitsPins() || s.pins == nil && !s.settings.AcceptFirst)
+}
+
+// unread reports whether the bucket may say more of a server than has been read.
+func (c *Catalog) unread(s *server) bool {
+	return s.pins == nil && (c.index == nil || slices.Contains(c.index.GetServers(), s.name))
+}
+
 // SealingKey returns the newest key that a recorder has published, or nil.
 func (c *Catalog) SealingKey() *seal.PublicKey { return c.sealing.Load() }
 
@@ -143,7 +156,7 @@ func (c *Catalog) Ready() error {
 		return errors.New("no recorder has written the descriptor pins yet")
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.servers)) {
-		if s := c.servers[name]; s.awaitsPins() || s.pins == nil && slices.Contains(c.index.GetServers(), name) {
+		if s := c.servers[name]; s.awaitsPins() || c.unread(s) {
 			return fmt.Errorf("the recorder has not yet pinned the tools of %s", name)
 		}
 	}
@@ -176,7 +189,7 @@ func (c *Catalog) apply(values map[string][]byte) {
 // report holds back until the bucket says what is known of the server, so that a
 // missing or half-written bucket is never taken for a first contact.
 func (c *Catalog) report(s *server) {
-	if s.pins == nil && (c.index == nil || slices.Contains(c.index.GetServers(), s.name)) {
+	if c.unread(s) {
 		return
 	}
 	if records := s.report(time.Now()); len(records) > 0 {
