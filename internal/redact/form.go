@@ -83,3 +83,30 @@ func filledValue(b []byte, i int) (start, end int) {
 	}
 	return 0, 0
 }
+
+// inputValue returns the value of the HTML input at i, if its type or one of its names tells of a credential.
+func inputValue(b []byte, i int) (start, end int) {
+	var isSecret bool
+	for i = skip(b, i+len("<input"), isSpace); i < len(b) && isLetter(b[i]); {
+		nameEnd := skip(b, i, isTokenByte)
+		name, first, last := b[i:nameEnd], nameEnd, nameEnd
+		i = nameEnd
+		if quote := nameEnd + 1; hasAt(b, nameEnd, `="`) || hasAt(b, nameEnd, "='") {
+			first, last = quote+1, next(b, quote+1, b[quote])
+			i = min(len(b), last+1)
+		} else if hasAt(b, nameEnd, "=") {
+			first, last = quote, skip(b, quote, func(c byte) bool { return !isSpace(c) && !among(c, "<>") })
+			i = last
+		}
+		if isOneOf(name, "value") && last < len(b) {
+			start, end = first, last
+		} else if isOneOf(name, "type", "name", "id", "aria-label") {
+			isSecret = isSecret || credentialLabel(b[first:last])
+		}
+		i = skip(b, i, isSpace)
+	}
+	if !isSecret {
+		return 0, 0
+	}
+	return start, end
+}

@@ -80,7 +80,8 @@ func (t *table) isCode(line []byte) bool {
 	case ",", ";":
 		// A spreadsheet's empty last column leaves a separator at the end too.
 		names, isOpen := bytes.CutSuffix(text, []byte(t.separator))
-		return isBlank(line[0]) || isOpen && (t.count(names, 0) == 1 || t.isSpaced(names))
+		isQuery := len(text) > len("select ") && isOneOf(text[:len("select ")], "select ") && t.isSpaced(text)
+		return isBlank(line[0]) || isQuery || isOpen && (t.count(names, 0) == 1 || t.isSpaced(names))
 	case "\t":
 		return hasAt(line, 0, "\t\t") || line[0] == ' ' || !bytes.Contains(text, []byte("\t"))
 	}

@@ -22,7 +22,7 @@ func nearMisses() []string {
 		"a  pwd\n-  -\n", "- -\n", "-[ RECORD 1 ]\n", "COPY t (pwd) FROM stdin;\n",
 		"- table\n - row \"a\"\n  - cell \"b\"\n", "- table\n", "a,pwd\n\n", "pwd= ", "#,pwd\n", "#,", "a,pwd\r",
 		"create table t(", "create table t(pwd)", "\"a\\n\"\n", "pwd := ",
-		"pwd=[", "pwd={", "pwd={a1;", "a@(", " aws_token", `{"r":[[1],"columns":["pwd"],`, "--pwd \\\n",
+		"<input a=", `<input a="`, "<input id=pwd value=", "pwd=[", "pwd={", "pwd={a1;", "a@(", " aws_token", `{"r":[[1],"columns":["pwd"],`, "--pwd \\\n",
 	}
 }
 

@@ -101,6 +101,9 @@ func (s *scanner) secretAt(b []byte, i int) (start, end int) {
 	case 'B':
 		return schemeCredentials(b, i)
 	case '<':
+		if isOneOf(tagName(b, i), "input") {
+			return inputValue(b, i)
+		}
 		return elementText(b, i)
 	case '\'':
 		return sqlPassword(b, i)
