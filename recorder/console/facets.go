@@ -52,7 +52,7 @@ func newFacets(s search) []facet {
 			label: func(link, agent string) string { return "link " + link + ": " + agent }},
 		{Name: "Observe mode", fields: []string{"would_refuse"}, label: func(_, _ string) string { return "would refuse" }},
 	}
-	if s.Events {
+	if s.Events() {
 		facets = append(facets, facet{Name: "Kind", fields: []string{"kind"}, label: alone})
 	}
 	return facets

@@ -67,7 +67,7 @@ func (c *Console) export(w http.ResponseWriter, r *http.Request) error {
 		request.Format, request.Sample, request.OmitPayloads = "pack", uint32(size), false
 	}
 	export := c.Client.ExportCalls
-	if s.Events {
+	if s.Events() {
 		export = c.Client.ExportEvents
 	}
 	stream, err := export(r.Context(), request)

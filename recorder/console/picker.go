@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/flightrec/flightrec/internal/clock"
+	"github.com/flightrec/flightrec/recorder/console/query"
 )
 
 // allTime is the value of the preset that has no start.
@@ -69,7 +70,7 @@ func (f *timeField) show(text string, dateBefore time.Duration, now time.Time) t
 	t, err := clock.ParseTime(text, now)
 	if err != nil {
 		f.Mistake = err.Error()
-	} else if _, err := time.Parse(time.RFC3339, text); err == nil {
+	} else if later, _ := clock.ParseTime(text, now.Add(time.Nanosecond)); later.Equal(t) { // It is no age.
 		f.Text = t.UTC().Format(clock.Layout + ".999999999")
 		if strings.HasSuffix(f.Text, " 00:00:00") {
 			f.Text = t.Add(-dateBefore).UTC().Format(time.DateOnly)
@@ -88,6 +89,9 @@ func chosenPreset(r *http.Request) (to string, chosen bool) {
 	if age != "" {
 		form.Set("since", strings.TrimPrefix(age, allTime))
 		form.Del("until")
+		if q, _ := query.Parse(form.Get("q")); q.Get("since")+q.Get("until") != "" {
+			form.Set("q", newSearch(q).Query.String()) // The choice came later than these.
+		}
 	}
 	if follow != "" {
 		form.Set("live", on(follow == "on"))

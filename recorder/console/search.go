@@ -100,7 +100,7 @@ func (c *Console) find(ctx context.Context, p *searchPage, pageToken string) err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		found, err := c.list(ctx, p.Events, &pb.SearchEventsRequest{
+		found, err := c.list(ctx, p.Events(), &pb.SearchEventsRequest{
 			Filter: filter, PageSize: searchPageSize, PageToken: pageToken, OmitPayloads: true, AsOf: fixed.AsOf,
 		})
 		p.Rows, p.Expired, p.Unsearched = rowsOf(found.GetEvents()), found.GetExpired(), found.GetUnsearched()
@@ -136,7 +136,7 @@ func (c *Console) list(ctx context.Context, events bool, request *pb.SearchEvent
 func (c *Console) counterOf(s search) counter {
 	return func(ctx context.Context, request *pb.CountEventsRequest) (*pb.CountEventsResponse, error) {
 		request.AsOf = s.AsOf
-		if s.Events {
+		if s.Events() {
 			return c.Client.CountEvents(ctx, request)
 		}
 		return c.Client.CountCalls(ctx, request)

@@ -25,8 +25,8 @@ type search struct {
 	Query query.Query
 	period
 	Live bool
-	// Events makes it a search of all events, and not of calls.
-	Events bool
+	// AskedForEvents is the user's choice, which outlasts the query.
+	AskedForEvents bool
 	// AsOf is the position at which the log is read, or 0 for its newest.
 	AsOf uint64
 }
@@ -35,9 +35,11 @@ type search struct {
 func newSearch(q query.Query) search {
 	s := search{Query: q.With(query.Term{Name: "since"}, query.Term{Name: "until"})}
 	s.period = periodOf(url.Values{"since": {q.Get("since")}, "until": {q.Get("until")}}, "")
-	s.Events = slices.ContainsFunc(q, excludesCalls)
 	return s
 }
+
+// Events reports whether it is a search of all events, and not of calls.
+func (s search) Events() bool { return s.AskedForEvents || slices.ContainsFunc(s.Query, excludesCalls) }
 
 // excludesCalls reports whether a term asks for events that are not a call's.
 func excludesCalls(t query.Term) bool {
@@ -65,7 +67,7 @@ func (c *Console) readSearch(ctx context.Context, form url.Values) (search, erro
 	s, chosen := newSearch(q), periodOf(form, "")
 	s.period = period{cmp.Or(s.Since, chosen.Since), cmp.Or(s.Until, chosen.Until)}
 	s.Live = form.Has("live") && s.CanFollow()
-	s.Events = s.Events || form.Get("show") == "events"
+	s.AskedForEvents = form.Get("show") == "events"
 	if err == nil {
 		_, err = q.Filter()
 	}
@@ -108,7 +110,7 @@ func (s search) CanFollow() bool { return s.Query.Get("value") == "" }
 // Noun is what the search finds.
 func (s search) Noun() string {
 	switch {
-	case s.Events:
+	case s.Events():
 		return "event"
 	case s.Query.Get("proposal") == "true":
 		return "proposal"
@@ -120,8 +122,8 @@ func (s search) Noun() string {
 func (s search) Views() (views []link) {
 	for _, noun := range []string{"call", "proposal", "event"} {
 		other := s
-		other.Events = noun == "event"
-		if !other.Events {
+		other.AskedForEvents = noun == "event"
+		if !other.AskedForEvents {
 			other.Query = slices.DeleteFunc(s.Query.With(query.Term{Name: "proposal"}), excludesCalls)
 		}
 		if noun == "proposal" {
@@ -143,7 +145,7 @@ func on(set bool) string {
 }
 
 func (s search) at(path string, pairs ...string) string {
-	if s.Events {
+	if s.AskedForEvents {
 		pairs = append(pairs, "show", "events")
 	}
 	return address(path, append(pairs, "q", s.Query.String(), "since", s.Since, "until", s.Until)...)

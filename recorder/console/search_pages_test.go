@@ -84,6 +84,25 @@ func TestTheBoxAsksWhatTheAPIIsAsked(t *testing.T) {
 	v.get("/agents/orders?since=soon").want(t, http.StatusBadRequest, `id="since-mistake"`)
 }
 
+func TestTheSearchPageKeepsOnlyWhatWasChosen(t *testing.T) {
+	t.Parallel()
+	r := recordertest.Start(t, recordertest.Setup{})
+	r.Record(call(time.Minute, "orders", "get", "triage:4711", "")...)
+	v := signedIn(t, r, recordertest.Reader)
+	for path, kept := range map[string]bool{"/?q=code:unauthenticated": false, "/?show=events": true} {
+		page := v.get(path)
+		page.want(t, http.StatusOK, " events</strong>")
+		if got := len(page.links(`name="(show)"`)) > 0; got != kept {
+			t.Errorf("after %s, the next search is of events: %v", path, got)
+		}
+	}
+	v.get("/?q=triage:4711").want(t, http.StatusOK, `id="total">1 call`)
+	v.get("/?since=Jan+1").want(t, http.StatusOK, fmt.Sprint(time.Now().UTC().Year(), "-01-01 to now"))
+	if to := v.get("/?q=agent:orders+since:30d&range=1h").header.Get("Location"); strings.Contains(to, "30d") || !strings.Contains(to, "orders") {
+		t.Errorf("a preset leads to %s", to)
+	}
+}
+
 func TestACallsPageSaysWhatHappened(t *testing.T) {
 	t.Parallel()
 	r := recordertest.Start(t, recordertest.Setup{})

@@ -23,12 +23,17 @@ type Recorded func(Query) (bool, error)
 // that the log has. The page shows the terms that result, so nothing is guessed unseen.
 func Resolve(text string, recorded Recorded) (Query, error) {
 	q, err := Parse(text)
-	// A pasted reason may look like filters, as in "denies invoke on tool:payments/*".
-	if pasted := event.Text(strings.TrimSpace(text)); mayBeReason(pasted, q, err) {
-		whole := Query{{"reason", pasted}}
-		if found, err := recorded(whole); found || err != nil {
-			return whole, err
-		}
+	// What is pasted may look like filters, as do "denies invoke on tool:payments/*" and the run "triage:7".
+	var meanings []Query
+	pasted := event.Text(strings.TrimSpace(text))
+	if mayBeReason(pasted, q, err) {
+		meanings = append(meanings, Query{{"reason", pasted}})
+	}
+	if err != nil && len(text) <= maxBytes {
+		meanings = append(meanings, Query{{"run_id", pasted}})
+	}
+	if whole, err := (resolver{recorded: recorded}).first(meanings...); whole != nil || err != nil {
+		return whole, err
 	}
 	if err != nil || q.Get("") == "" {
 		return q, err
