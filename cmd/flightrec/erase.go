@@ -43,11 +43,11 @@ It needs the scope admin, and cannot be undone.`,
 		if r.json {
 			return r.printJSON(result)
 		}
-		what := fmt.Sprintf("%d payloads from %s to %s, of which %d are copies in approval requests and queries",
+		what := fmt.Sprintf("%d payloads from %s to %s, including %d in approval requests and earlier queries",
 			result.GetPayloads(), formatTime(result.GetFirstTime()), formatTime(result.GetLastTime()), result.GetCopies())
 		switch {
 		case result.GetPayloads() == 0:
-			_, err = fmt.Fprintln(r.out, "No payloads match.")
+			_, err = fmt.Fprintln(r.out, "No payloads match. These filters select events: to erase a whole call, find it with flightrec calls and give its --call-id.")
 		case result.GetErased():
 			_, err = fmt.Fprintf(r.out, "Erased %s.\nThe stream's copies leave with the replay window, by %s. Backups keep theirs.\n",
 				what, formatTime(result.GetStreamClearTime()))
@@ -55,7 +55,7 @@ It needs the scope admin, and cannot be undone.`,
 			fmt.Fprintf(r.out, "Dry run: %s, match. These legal holds block the erasure:\n", what)
 			err = r.printHolds(result.GetHolds())
 		default:
-			_, err = fmt.Fprintf(r.out, "Dry run: this would erase %s.\nSee them with flightrec search and the same filters. To erase them, add: --confirm --as-of %d\n",
+			_, err = fmt.Fprintf(r.out, "Dry run: this would erase %s.\nSee all but those copies with flightrec search and the same filters. To erase them, add: --confirm --as-of %d\n",
 				what, result.GetAsOf())
 		}
 		if left := result.GetLeftPayloads(); err == nil && left > 0 {

@@ -202,6 +202,29 @@ func TestAHoldBlocksErasureUntilItIsReleased(t *testing.T) {
 	}
 }
 
+func TestAHoldOnRefusalsLeavesObservedCallsUnlessItWasStoredWithThem(t *testing.T) {
+	t.Parallel()
+	r, ctx := rt.Start(t, rt.Setup{}), t.Context()
+	admin, observed := r.As(rt.Admin), call("analyst", secret)
+	observed.Event.WouldRefuse, observed.Event.Reason = true, "deny by default"
+	r.Record(observed)
+	blocking := func() int {
+		return len(expect.Value(admin.ErasePayloads(ctx, &pb.ErasePayloadsRequest{Filter: &pb.Filter{Agent: []string{"analyst"}}}))(t).Holds)
+	}
+	placed, err := admin.PlaceHold(ctx, &pb.PlaceHoldRequest{Filter: &pb.Filter{Reason: []string{"deny by default"}}})
+	if err != nil || placed.Calls+placed.Events != 0 || blocking() != 0 {
+		t.Errorf("the hold covers an observed call: %v, %v", placed, err)
+	}
+	operator := stream.NewPublisher(r.Stream, stream.PublisherOptions{Role: event.RoleRecorder})
+	expect.NoError(t, operator.Publish(ctx, event.Record{
+		Event: &pb.Event{Kind: event.KindHoldPlaced, Evidence: &pb.EvidenceDetail{HoldId: "old"}}, Payload: []byte(`{"reason":["deny by default"]}`),
+	}))
+	expect.NoError(t, operator.Close(ctx))
+	if r.Record(); blocking() != 1 {
+		t.Error("a stored hold has been narrowed")
+	}
+}
+
 func TestAHoldWinsARaceWithAPlan(t *testing.T) {
 	t.Parallel()
 	r, ctx := rt.Start(t, rt.Setup{}), t.Context()

@@ -82,7 +82,7 @@ func (s *Service) PlaceHold(ctx context.Context, in *pb.PlaceHoldRequest) (*pb.P
 		return nil, err
 	}
 	id := uuid.NewString()
-	ev := &pb.Event{Kind: event.KindHoldPlaced, Reason: in.Note, Evidence: &pb.EvidenceDetail{HoldId: id, HoldByTeam: user.Bounded()}}
+	ev := &pb.Event{Kind: event.KindHoldPlaced, Reason: in.Note, Evidence: &pb.EvidenceDetail{HoldId: id, HoldByTeam: user.Bounded(), HoldAsSearched: true}}
 	if err := s.record(ctx, event.Record{Event: ev, Payload: query}); err != nil {
 		return nil, err
 	}
@@ -94,7 +94,6 @@ func (s *Service) PlaceHold(ctx context.Context, in *pb.PlaceHoldRequest) (*pb.P
 	if i := slices.IndexFunc(inForce, func(h holds.Hold) bool { return h.Id == id }); i >= 0 {
 		out.Hold = inForce[i].Hold
 	}
-	f.NotObserved = nil // As the hold reads it.
 	search, err := s.calls.Search(ctx, v, f)
 	if err != nil {
 		return nil, err

@@ -30,9 +30,12 @@ type EvidenceDetail struct {
 	// On `hold_placed` and `hold_released`.
 	HoldId string `protobuf:"bytes,3,opt,name=hold_id,json=holdId,proto3" json:"hold_id,omitempty"`
 	// On `hold_placed`: its user was bounded to some owners, and its filter is within those.
-	HoldByTeam bool             `protobuf:"varint,40,opt,name=hold_by_team,json=holdByTeam,proto3" json:"hold_by_team,omitempty"`
-	Retention  *RetentionDetail `protobuf:"bytes,4,opt,name=retention,proto3" json:"retention,omitempty"`
-	KeyChange  *KeyChange       `protobuf:"bytes,5,opt,name=key_change,json=keyChange,proto3" json:"key_change,omitempty"`
+	HoldByTeam bool `protobuf:"varint,40,opt,name=hold_by_team,json=holdByTeam,proto3" json:"hold_by_team,omitempty"`
+	// On `hold_placed`: its filter means what it does in a search. Without this, `reason`, `code`,
+	// `link` and `link_agent` also match what observe mode let through.
+	HoldAsSearched bool             `protobuf:"varint,41,opt,name=hold_as_searched,json=holdAsSearched,proto3" json:"hold_as_searched,omitempty"`
+	Retention      *RetentionDetail `protobuf:"bytes,4,opt,name=retention,proto3" json:"retention,omitempty"`
+	KeyChange      *KeyChange       `protobuf:"bytes,5,opt,name=key_change,json=keyChange,proto3" json:"key_change,omitempty"`
 	// On `archive_requested`: the position up to which events are to be archived.
 	ArchiveThrough *uint64     `protobuf:"varint,20,opt,name=archive_through,json=archiveThrough,proto3,oneof" json:"archive_through,omitempty"`
 	Feed           *FeedDetail `protobuf:"bytes,30,opt,name=feed,proto3" json:"feed,omitempty"`
@@ -94,6 +97,13 @@ func (x *EvidenceDetail) GetHoldId() string {
 func (x *EvidenceDetail) GetHoldByTeam() bool {
 	if x != nil {
 		return x.HoldByTeam
+	}
+	return false
+}
+
+func (x *EvidenceDetail) GetHoldAsSearched() bool {
+	if x != nil {
+		return x.HoldAsSearched
 	}
 	return false
 }
@@ -529,13 +539,14 @@ var File_flightrec_v1_evidence_proto protoreflect.FileDescriptor
 
 const file_flightrec_v1_evidence_proto_rawDesc = "" +
 	"\n" +
-	"\x1bflightrec/v1/evidence.proto\x12\fflightrec.v1\"\x95\x03\n" +
+	"\x1bflightrec/v1/evidence.proto\x12\fflightrec.v1\"\xbf\x03\n" +
 	"\x0eEvidenceDetail\x12,\n" +
 	"\x04read\x18\x01 \x01(\v2\x18.flightrec.v1.ReadDetailR\x04read\x125\n" +
 	"\aerasure\x18\x02 \x01(\v2\x1b.flightrec.v1.ErasureDetailR\aerasure\x12\x17\n" +
 	"\ahold_id\x18\x03 \x01(\tR\x06holdId\x12 \n" +
 	"\fhold_by_team\x18( \x01(\bR\n" +
-	"holdByTeam\x12;\n" +
+	"holdByTeam\x12(\n" +
+	"\x10hold_as_searched\x18) \x01(\bR\x0eholdAsSearched\x12;\n" +
 	"\tretention\x18\x04 \x01(\v2\x1d.flightrec.v1.RetentionDetailR\tretention\x126\n" +
 	"\n" +
 	"key_change\x18\x05 \x01(\v2\x17.flightrec.v1.KeyChangeR\tkeyChange\x12,\n" +

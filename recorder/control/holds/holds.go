@@ -59,8 +59,10 @@ func InForce(ctx context.Context, v *store.View) ([]Hold, error) {
 		if protojson.Unmarshal([]byte(e.Payload), h.Filter) == nil {
 			if covers, err := filter.Parse(h.Filter, time.Time{}); err == nil {
 				h.Covers = covers
-				h.Covers.NotObserved = nil // Where a filter can be read two ways, a hold takes the wider.
 			}
+		}
+		if !e.Evidence.GetHoldAsSearched() {
+			h.Covers.NotObserved = nil // A stored hold keeps all that it kept when it was placed.
 		}
 		holds = append(holds, h)
 	}
