@@ -1,19 +1,22 @@
 package feed
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
 	"github.com/flightrec/flightrec/internal/event"
+	"github.com/flightrec/flightrec/recorder/log/store"
 )
 
 // delivery is the sending of one batch.
 type delivery struct {
 	*feed
-	epoch uint32
+	view   *store.View
+	cursor *cursor
 	// through is the last position that the receiver has answered for.
 	through uint64
 	losses  []loss
@@ -25,28 +28,9 @@ type loss struct {
 	answer answer
 }
 
-// maxSuspects is how many events in a row a receiver may reject before the feed pauses.
-const maxSuspects = 32
-
-// suspect is an event that was rejected when sent alone. The fault is the event's only if
-// the receiver takes a later one, so until then the cursor stays before it.
-type suspect struct {
-	record
-	data   []byte
-	answer answer
-}
-
-// rejectsAll is the failure of a receiver that has taken nothing since the suspects.
-func (f *feed) rejectsAll() error {
-	if len(f.suspects) == 0 {
-		return nil
-	}
-	return f.suspects[len(f.suspects)-1].answer.unavailable()
-}
-
 // send halves a request that is rejected, until only the events at fault are left out.
 func (d *delivery) send(ctx context.Context, some []record) error {
-	a, err := d.receiver.post(ctx, d.batch.bytes(some), d.epoch)
+	a, err := d.receiver.post(ctx, d.batch.bytes(some), d.cursor.Epoch)
 	switch half := len(some) / 2; {
 	case err != nil:
 		return err
@@ -56,22 +40,42 @@ func (d *delivery) send(ctx context.Context, some []record) error {
 		}
 		return d.send(ctx, some[half:])
 	case a.rejected:
-		d.suspects = append(d.suspects, suspect{some[0], bytes.Clone(d.batch.bytes(some)), a})
-		if len(d.suspects) < maxSuspects {
-			return nil
-		}
-		return d.rejectsAll()
+		return d.suspects.add(some[0].position, a)
 	}
 	// The receiver may have been mended just now, so each suspect gets one more try.
-	for ; len(d.suspects) > 0; d.suspects = d.suspects[1:] {
-		again, err := d.receiver.post(ctx, d.suspects[0].data, d.epoch)
+	for s := &d.suspects; len(s.positions) > 0; s.positions = s.positions[1:] {
+		suspect, again, err := d.resend(ctx, s.positions[0])
 		if err != nil {
 			return err
 		}
-		d.settle([]record{d.suspects[0].record}, again)
+		d.settle(suspect, again)
 	}
 	d.settle(some, a)
 	return nil
+}
+
+// resend reads one event from the log again, and sends it alone.
+func (d *delivery) resend(ctx context.Context, position uint64) ([]record, answer, error) {
+	var one batch
+	for entry, err := range unexpired(d.view.Read(ctx, []uint64{position}, store.Payloads(d.config.Payloads))) {
+		if err != nil {
+			d.suspects.positions = nil
+			return nil, answer{}, err
+		}
+		one.add(entry.Event(), d.receiver.appendEvent)
+	}
+	a, err := d.receiver.post(ctx, one.data, d.cursor.Epoch)
+	return one.records, a, err
+}
+
+// recheck begins a try with the oldest suspect, so that a receiver which has been mended gets all of them in order.
+func (d *delivery) recheck(ctx context.Context) error {
+	suspect, a, err := d.resend(ctx, d.suspects.positions[0])
+	if err == nil && !a.rejected {
+		d.suspects.positions = nil
+		d.settle(suspect, a)
+	}
+	return err
 }
 
 // settle takes an answer as final. A partial success is never sent again, as OTLP demands.
@@ -93,14 +97,34 @@ func (d *delivery) settle(some []record, a answer) {
 	}
 }
 
-// reject adds a position to the batch's one list of rejected events.
+// reject adds a position to a list of rejected events.
 func (d *delivery) reject(position uint64, a answer) {
-	i := slices.IndexFunc(d.losses, func(l loss) bool { return l.answer.rejected })
+	i := slices.IndexFunc(d.losses, func(l loss) bool { return l.answer.rejected && l.Count < batchEvents })
 	if i < 0 {
 		i, d.losses = len(d.losses), append(d.losses, loss{&pb.FeedDetail{FirstPosition: position}, a})
 	}
 	l := d.losses[i]
 	l.Count, l.LastPosition, l.Positions = l.Count+1, position, append(l.Positions, position)
+}
+
+// conclude moves the cursor past all that the receiver answered for before a failure, if there was one.
+func (d *delivery) conclude(ctx context.Context, failure error) error {
+	if d.through == 0 {
+		return failure
+	}
+	rejected, err := d.record(ctx)
+	if err != nil {
+		d.suspects.positions = nil // Some that were settled must be sent again.
+		return err
+	}
+	c := d.cursor
+	if rejected > 0 {
+		c.State.Rejected, c.State.RejectedAt = c.State.Rejected+rejected, time.Now()
+	}
+	c.Position = d.through
+	d.suspects.after = placeOf(c)
+	d.recovered(c)
+	return errors.Join(failure, c.Save(ctx))
 }
 
 // record puts the losses in the log, and counts their events.

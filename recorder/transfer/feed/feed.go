@@ -8,6 +8,7 @@ import (
 	"iter"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -62,7 +63,7 @@ type feed struct {
 	// The rest belongs to the job.
 	publisher *stream.Publisher
 	batch     batch
-	suspects  []suspect
+	suspects  suspects
 	pause     time.Duration
 }
 
@@ -100,7 +101,13 @@ func (f *feed) catchUp(ctx context.Context, v *store.View, c *cursor) error {
 		return err
 	}
 	f.batch.clear()
-	f.suspects = nil
+	if f.suspects.begin(c); len(f.suspects.positions) > 0 {
+		d := delivery{feed: f, view: v, cursor: c}
+		if err := d.conclude(ctx, d.recheck(ctx)); err != nil {
+			return err
+		}
+	}
+	due.After = slices.Max(append([]uint64{c.Position}, f.suspects.positions...))
 	err := export.Entries(func(ctx context.Context) iter.Seq2[*store.Entry, error] {
 		return unexpired(v.Entries(ctx, due, filter.OldestFirst, 0, store.Payloads(f.config.Payloads)))
 	}).Each(ctx, func(entry *store.Entry) error {
@@ -108,12 +115,12 @@ func (f *feed) catchUp(ctx context.Context, v *store.View, c *cursor) error {
 		if !f.batch.full() {
 			return nil
 		}
-		return f.flush(ctx, c)
+		return f.flush(ctx, v, c)
 	})
 	if err == nil {
-		err = f.flush(ctx, c)
+		err = f.flush(ctx, v, c)
 	}
-	return cmp.Or(err, f.rejectsAll())
+	return cmp.Or(err, f.suspects.failure())
 }
 
 // unexpired fails at an entry that retention removes under it, by an order older than
@@ -131,27 +138,14 @@ func unexpired(entries iter.Seq2[*store.Entry, error]) iter.Seq2[*store.Entry, e
 	}
 }
 
-// flush sends the batch, and moves the cursor past all that the receiver has answered for.
-func (f *feed) flush(ctx context.Context, c *cursor) error {
+// flush sends the batch.
+func (f *feed) flush(ctx context.Context, v *store.View, c *cursor) error {
 	if len(f.batch.records) == 0 {
 		return nil
 	}
-	d := delivery{feed: f, epoch: c.Epoch}
-	failure := d.send(ctx, f.batch.records)
-	f.batch.clear()
-	if d.through == 0 {
-		return failure
-	}
-	rejected, err := d.record(ctx)
-	if err != nil {
-		return err
-	}
-	if rejected > 0 {
-		c.State.Rejected, c.State.RejectedAt = c.State.Rejected+rejected, time.Now()
-	}
-	c.Position = d.through
-	f.recovered(c)
-	return errors.Join(failure, c.Save(ctx))
+	defer f.batch.clear()
+	d := delivery{feed: f, view: v, cursor: c}
+	return d.conclude(ctx, d.send(ctx, f.batch.records))
 }
 
 func (f *feed) recovered(c *cursor) {

@@ -195,6 +195,28 @@ func TestARejectedEventIsRecordedAndBlocksNoOther(t *testing.T) {
 	}
 }
 
+func TestALongRunOfRejectedEventsBlocksNoOther(t *testing.T) {
+	t.Parallel()
+	s := newSIEM(t)
+	s.answer(func(w http.ResponseWriter, lines string) bool {
+		if strings.Contains(lines, "stale") {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+		return strings.Contains(lines, "stale")
+	})
+	f := s.feed("ndjson")
+	f.Filter = config.Filter{"agent": {"orders"}}
+	r := start(t, feeds{"siem": f})
+	const run = 150
+	last := r.Record(refusals(append(slices.Repeat([]string{"stale"}, run), "a", "b", "final")...)...).Position
+	if got := positions(t, s.await("final")); !slices.Equal(got, table.Between(last-2, last).Positions()) {
+		t.Errorf("got %v", got)
+	}
+	if found := awaitKind(t, r, event.KindFeedRejected); !slices.Equal(found[0].Evidence.Feed.Positions, table.Between(last-2-run, last-3).Positions()) {
+		t.Errorf("recorded %v", found)
+	}
+}
+
 func TestAPartialSuccessIsRecordedAndNotSentAgain(t *testing.T) {
 	t.Parallel()
 	s := newSIEM(t)
