@@ -46,6 +46,8 @@ func (s *Service) ListRuns(ctx context.Context, in *pb.ListRunsRequest) (*pb.Lis
 	if err != nil {
 		return nil, err
 	}
+	const runsAtOnce = 64
+	var runs map[uint64]*pb.Run
 	out, bytes := &pb.ListRunsResponse{}, 0
 	for i, start := range starts {
 		if i == size || bytes > pageBytes {
@@ -53,11 +55,16 @@ func (s *Service) ListRuns(ctx context.Context, in *pb.ListRunsRequest) (*pb.Lis
 			out.NextPageToken = token.String()
 			break
 		}
-		run, err := trace.Run(ctx, v, start.Latest)
-		if err != nil {
-			return nil, err
+		if i%runsAtOnce == 0 {
+			var latest []uint64
+			for _, next := range starts[i:min(i+runsAtOnce, size, len(starts))] {
+				latest = append(latest, next.Latest)
+			}
+			if runs, err = trace.Runs(ctx, v, latest); err != nil {
+				return nil, err
+			}
 		}
-		if run != nil {
+		if run := runs[start.Latest]; run != nil {
 			out.Runs, bytes = append(out.Runs, run), bytes+proto.Size(run)
 		}
 	}

@@ -2,6 +2,7 @@ package trace
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
@@ -13,27 +14,53 @@ import (
 // summedEvents keeps one endless run from making a page of runs slow.
 const summedEvents = 1000
 
-// Run sums up the run that has an event at a position. It returns nil if retention
-// has just removed that event, or the view does not show it.
-func Run(ctx context.Context, v *store.View, position uint64) (*pb.Run, error) {
-	start, err := v.At(ctx, []uint64{position}, store.WithoutPayloads)
-	if len(start) == 0 || start[0].RunId == "" {
-		return nil, err
+// Runs sums up, in one search, the runs that have an event at some positions. It leaves out
+// a position whose event retention has just removed, or the view does not show.
+func Runs(ctx context.Context, v *store.View, positions []uint64) (map[uint64]*pb.Run, error) {
+	events, err := v.At(ctx, positions, store.WithoutPayloads)
+	runs, open := map[uint64]*pb.Run{}, map[string]*sum{}
+	for _, e := range events {
+		if e.RunId == "" {
+			continue
+		}
+		if open[e.RunId] == nil {
+			open[e.RunId] = &sum{Run: &pb.Run{RunId: e.RunId, FirstTime: e.Time, LastTime: e.Time}}
+		}
+		runs[e.Position] = open[e.RunId].Run
 	}
-	run, summed := &pb.Run{RunId: start[0].RunId, FirstTime: start[0].Time, LastTime: start[0].Time}, 0
-	f := filter.Filter{RunIDs: []string{run.RunId}}
-	for entry, err := range v.Entries(ctx, f, filter.OldestFirst, summedEvents+1, store.WithoutPayloads) {
+	for after := uint64(0); err == nil && len(open) > 0; {
+		after, err = addUp(ctx, v, open, after)
+	}
+	return runs, err
+}
+
+type sum struct {
+	*pb.Run
+	events int
+}
+
+// addUp adds the events after a position to their runs, and takes the finished ones out of open.
+// It stops at a run that is too long, and returns where, so that the search can go on without it.
+func addUp(ctx context.Context, v *store.View, open map[string]*sum, after uint64) (stopped uint64, _ error) {
+	f := filter.Filter{RunIDs: slices.Collect(maps.Keys(open)), After: after}
+	for entry, err := range v.Entries(ctx, f, filter.OldestFirst, 0, store.WithoutPayloads) {
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
-		summed++
-		if summed > summedEvents {
-			run.Partial = true
-			break
+		e := entry.Event()
+		s := open[e.RunId]
+		if s == nil {
+			continue // Retention has just removed it.
 		}
-		add(run, entry.Event())
+		if s.events++; s.events > summedEvents {
+			s.Partial = true
+			delete(open, e.RunId)
+			return e.Position, nil
+		}
+		add(s.Run, e)
 	}
-	return run, nil
+	clear(open)
+	return 0, nil
 }
 
 func add(run *pb.Run, e *pb.Event) {
