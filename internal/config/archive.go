@@ -36,5 +36,7 @@ func (s *source) checkArchive(a *Archive) {
 	}
 	if u, err := url.Parse(a.URL); err != nil || u.Scheme != "s3" || u.Host == "" || u.User != nil {
 		s.fail("archive.url", "write s3://BUCKET/PREFIX, or file:///DIRECTORY with three slashes; credentials go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+	} else {
+		s.checkURL("archive.url", u.Query().Get("endpoint"))
 	}
 }

@@ -115,6 +115,8 @@ func (s *source) checkURL(path, value string) {
 	}
 	if u, err := url.Parse(value); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		s.fail(path, "write a whole URL that starts with https:// or http://")
+	} else if _, err := strconv.ParseUint(u.Port(), 10, 16); err != nil && u.Port() != "" {
+		s.fail(path, "write a port of at most 65535")
 	}
 }
 
