@@ -70,14 +70,16 @@ func newHoldPlaceCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if placed.GetEvents()+placed.GetCalls() == 0 {
+		matches := "so far matches " + countOf(int(placed.GetCalls()), "call") + " and " + countOf(int(placed.GetEvents()), "event")
+		if placed.GetUncounted() {
+			matches = "is in force, though its matches cannot be counted just now"
+		} else if placed.GetEvents()+placed.GetCalls() == 0 {
 			defer r.note("The hold protects nothing that is recorded. If it should, check its filters with flightrec search and place another.")
 		}
 		if r.json {
 			return r.printJSON(placed)
 		}
-		_, err = fmt.Fprintf(r.out, "Placed the hold %s, which so far matches %s and %s. It keeps all of each call.\n",
-			placed.GetHold().GetId(), countOf(int(placed.GetCalls()), "call"), countOf(int(placed.GetEvents()), "event"))
+		_, err = fmt.Fprintf(r.out, "Placed the hold %s, which %s. It keeps all of each call.\n", placed.GetHold().GetId(), matches)
 		return err
 	})
 }

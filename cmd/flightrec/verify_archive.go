@@ -29,10 +29,13 @@ func (v *verification) archive(ctx context.Context) error {
 		for _, problem := range report.Problems {
 			v.say("problem: %s", problem)
 		}
-		if ok {
+		switch {
+		case ok && report.Events == 0:
+			v.say("OK: the archive holds no events. None has been archived, or retention has removed them all.")
+		case ok:
 			v.say("OK: all %d archived events verify, from position %d to %d. The payloads of %d were erased or have expired.",
 				report.Events, report.First, report.Last, report.RemovedPayloads)
-		} else {
+		default:
 			v.say("FAILED: the archive does not verify.")
 		}
 	}

@@ -94,22 +94,30 @@ func (s *Service) PlaceHold(ctx context.Context, in *pb.PlaceHoldRequest) (*pb.P
 	if i := slices.IndexFunc(inForce, func(h holds.Hold) bool { return h.Id == id }); i >= 0 {
 		out.Hold = inForce[i].Hold
 	}
+	// The hold stands, so a failure here must not read as a failure to place it.
+	if out.Calls, out.Events, err = s.countHeld(ctx, v, f); err != nil {
+		s.Logger.Warn("cannot count what a new hold covers", "hold", id, "error", err)
+		out.Uncounted = true
+	}
+	return out, nil
+}
+
+func (s *Service) countHeld(ctx context.Context, v *store.View, f filter.Filter) (calls, events uint64, _ error) {
 	search, err := s.calls.Search(ctx, v, f)
 	if err != nil {
-		return nil, err
+		return 0, 0, err
 	}
 	tally, err := search.Count(ctx, 0)
 	if err != nil {
-		return nil, err
+		return 0, 0, err
 	}
-	out.Calls = tally.Total()
 	for positions, err := range v.Positions(ctx, f, filter.OldestFirst) {
 		if err != nil {
-			return nil, err
+			return 0, 0, err
 		}
-		out.Events += uint64(len(positions))
+		events += uint64(len(positions))
 	}
-	return out, nil
+	return tally.Total(), events, nil
 }
 
 // ReleaseHold ends a legal hold.

@@ -403,8 +403,10 @@ type PlaceHoldResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Hold  *Hold                  `protobuf:"bytes,1,opt,name=hold,proto3" json:"hold,omitempty"`
 	// How many events match so far, and how many calls. It covers every event of those calls.
-	Events        uint64 `protobuf:"varint,2,opt,name=events,proto3" json:"events,omitempty"`
-	Calls         uint64 `protobuf:"varint,3,opt,name=calls,proto3" json:"calls,omitempty"`
+	Events uint64 `protobuf:"varint,2,opt,name=events,proto3" json:"events,omitempty"`
+	Calls  uint64 `protobuf:"varint,3,opt,name=calls,proto3" json:"calls,omitempty"`
+	// The hold is in force, but its matches could not be counted, as when the archive is out of reach.
+	Uncounted     bool `protobuf:"varint,4,opt,name=uncounted,proto3" json:"uncounted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -458,6 +460,13 @@ func (x *PlaceHoldResponse) GetCalls() uint64 {
 		return x.Calls
 	}
 	return 0
+}
+
+func (x *PlaceHoldResponse) GetUncounted() bool {
+	if x != nil {
+		return x.Uncounted
+	}
+	return false
 }
 
 type ArchiveEventsRequest struct {
@@ -767,11 +776,12 @@ const file_flightrec_v1_custody_proto_rawDesc = "" +
 	"\bposition\x18\x06 \x01(\x04R\bposition\"T\n" +
 	"\x10PlaceHoldRequest\x12,\n" +
 	"\x06filter\x18\x01 \x01(\v2\x14.flightrec.v1.FilterR\x06filter\x12\x12\n" +
-	"\x04note\x18\x02 \x01(\tR\x04note\"i\n" +
+	"\x04note\x18\x02 \x01(\tR\x04note\"\x87\x01\n" +
 	"\x11PlaceHoldResponse\x12&\n" +
 	"\x04hold\x18\x01 \x01(\v2\x12.flightrec.v1.HoldR\x04hold\x12\x16\n" +
 	"\x06events\x18\x02 \x01(\x04R\x06events\x12\x14\n" +
-	"\x05calls\x18\x03 \x01(\x04R\x05calls\".\n" +
+	"\x05calls\x18\x03 \x01(\x04R\x05calls\x12\x1c\n" +
+	"\tuncounted\x18\x04 \x01(\bR\tuncounted\".\n" +
 	"\x14ArchiveEventsRequest\x12\x16\n" +
 	"\x06before\x18\x01 \x01(\tR\x06before\"\\\n" +
 	"\x15ArchiveEventsResponse\x12+\n" +

@@ -272,6 +272,10 @@ func TestDamageToTheArchiveIsNamedAndShortensNoAnswer(t *testing.T) {
 			t.Errorf("%s gave %d: %.200s", path, status, body)
 		}
 	}
+	placed, err := s.As(rt.Admin).PlaceHold(t.Context(), &pb.PlaceHoldRequest{Filter: &pb.Filter{RunId: []string{s.events[500].RunId}}})
+	if err != nil || !placed.Uncounted || placed.Hold.GetId() == "" {
+		t.Errorf("a hold that stands gave %v, %v", placed, err)
+	}
 	expect.Eventually(t, "the outage to be noticed with nothing due", func() bool {
 		return expect.Value(archive.ReadProgress(t.Context(), s.Store.DB()))(t).Failure != ""
 	})
@@ -314,5 +318,24 @@ func TestADatabaseThatIsOlderThanItsArchiveGetsItsEventsBack(t *testing.T) {
 	})
 	if report := s.verifyAlone(); report.Events != archived || report.RemovedPayloads == 0 || len(report.Problems) > 0 {
 		t.Errorf("got %+v", report)
+	}
+}
+
+func TestWhatTheArchiveGivesBackIsNotRecordedAsLost(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.archive()
+	s.Signed()
+	s.Stop()
+	s.PostgresURL, s.NATSURL = "", ""
+	s.Recorder = rt.Start(t, s.Setup)
+	var started []*pb.Event
+	expect.Eventually(t, "a new epoch", func() bool {
+		found, _ := s.As(rt.Reader).SearchEvents(t.Context(), &pb.SearchEventsRequest{Filter: &pb.Filter{Kind: []string{event.KindEpochStarted}}})
+		started = found.GetEvents()
+		return len(started) > 0
+	})
+	if lost := started[0].Epoch; lost.FirstLostPosition != archived+1 {
+		t.Errorf("the archive ends at %d, and the record says %v", archived, lost)
 	}
 }

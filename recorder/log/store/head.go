@@ -34,7 +34,7 @@ type Head struct {
 	Removed Horizons
 	// Archived is the last position in the archive.
 	Archived uint64
-	// Attached is the position at which this process's writer took over. Only Written sets it.
+	// Attached is the position at which this process's writer began on the stream. Only Written sets it.
 	Attached uint64
 	// Payloads up to InBlocks are in closed blocks, and those up to Filtered have a filter.
 	InBlocks, Filtered uint64

@@ -27,6 +27,7 @@ func (w *Writer) Restore(ctx context.Context, e *pb.Envelope, p payload.Payload)
 		w.takeKey(sha256.Sum256(e.Key))
 	}
 	w.append(a, p)
+	w.head.Attached = w.head.Position
 	return nil
 }
 

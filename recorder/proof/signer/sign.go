@@ -149,7 +149,7 @@ func (n *Signer) abandon(ctx context.Context, v *store.View, c checkpoint.Checkp
 	reason := fmt.Sprintf("the log contradicts the checkpoint of its first %d events: any of them may have been changed or lost", c.Size)
 	if v.Attached < c.Size {
 		lost.FirstLostPosition = v.Attached + 1
-		reason = fmt.Sprintf("the database held %d of the %d events that were signed, and the stream could not rebuild positions %d to %[2]d",
+		reason = fmt.Sprintf("the database and any archive held %d of the %d events that were signed, and the stream could not rebuild positions %d to %[2]d",
 			v.Attached, c.Size, v.Attached+1)
 	}
 	// The reader has just reported the messages that it could not replay.
