@@ -116,8 +116,8 @@ func (g *Gate) Close() {
 }
 
 // Check spends the call's approval if it has one, and otherwise finds or makes its
-// request. It queues its events without waiting, so the caller's next Publish on the
-// same publisher covers them. An error means that NATS did not answer before ctx
+// request. It queues its events without waiting, so the caller's next Publish for the
+// same agent covers them. An error means that NATS did not answer before ctx
 // ended: refuse the call with audit_unavailable.
 func (g *Gate) Check(ctx context.Context, call Call) (Verdict, error) {
 	request, err := g.bind(ctx, call)

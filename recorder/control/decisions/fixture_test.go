@@ -38,8 +38,10 @@ func start(t *testing.T, setup rt.Setup) *site {
 	return s
 }
 
-// settle returns once the log has all that the gateway has queued.
-func (s *site) settle() { s.Record(event.Record{Event: &pb.Event{Kind: event.KindAuthFailed}}) }
+// settle returns once the log has all that the gateway has queued. The queue keeps only each agent's order.
+func (s *site) settle() {
+	s.Record(event.Record{Event: &pb.Event{Kind: event.KindAuthFailed, Agent: "billing"}})
+}
 
 // lists has the server list tools, given as name and description in turn.
 func (s *site) lists(tools ...string) {
