@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
 	"github.com/flightrec/flightrec/internal/event"
 	"github.com/flightrec/flightrec/internal/policy"
@@ -33,15 +35,24 @@ func Propose(ctx context.Context, v *store.View, h *history.History, since, unti
 	if err != nil {
 		return nil, err
 	}
-	groups, err := verdicts.Tally(ctx, v, verdicts.During(since, until))
-	if err != nil {
+	var groups iter.Seq[verdicts.Group]
+	var needed map[string]map[history.Tool]bool
+	var failing map[agentTool]uint64
+	counts, counting := errgroup.WithContext(ctx)
+	counts.Go(func() (err error) {
+		if groups, err = verdicts.Tally(counting, v, verdicts.During(since, until)); err == nil {
+			needed = needs(current.Policy, groups)
+		}
+		return err
+	})
+	counts.Go(func() (err error) {
+		failing, err = alwaysFailing(counting, v, verdicts.During(since, until))
+		return err
+	})
+	if err := counts.Wait(); err != nil {
 		return nil, err
 	}
-	out := &pb.ProposeAccessResponse{Warnings: warnings}
-	needed := needs(current.Policy, groups)
-	if err := warnOfFailures(ctx, v, verdicts.During(since, until), needed, out); err != nil {
-		return nil, err
-	}
+	out := &pb.ProposeAccessResponse{Warnings: append(warnings, warnOfFailures(failing, needed)...)}
 	settings, err := settingsNeeded(ctx, v, verdicts.During(since, until))
 	if err != nil {
 		return nil, err
@@ -89,19 +100,22 @@ func needs(current *policy.Policy, groups iter.Seq[verdicts.Group]) map[string]m
 	return needed
 }
 
-// warnOfFailures names the tools that an agent is given although no call of them worked.
-func warnOfFailures(ctx context.Context, v *store.View, period filter.Filter, needed map[string]map[history.Tool]bool, out *pb.ProposeAccessResponse) error {
+type agentTool struct {
+	agent string
+	tool  history.Tool
+}
+
+// alwaysFailing counts the calls of each link and tool of which no call worked.
+func alwaysFailing(ctx context.Context, v *store.View, period filter.Filter) (map[agentTool]uint64, error) {
 	results, err := v.Count(ctx, ran(period), 0, event.FieldChain, event.FieldServer, event.FieldTool, event.FieldOutcome, event.FieldMethod)
 	if err != nil {
-		return err
-	}
-	type agentTool struct {
-		agent string
-		tool  history.Tool
+		return nil, err
 	}
 	failed, worked := map[agentTool]uint64{}, map[agentTool]bool{}
 	for g := range results.Groups() {
-		for _, agent := range slices.Compact(slices.Sorted(strings.SplitSeq(g.Values[0], event.ChainSeparator))) {
+		links := strings.Split(g.Values[0], event.ChainSeparator)
+		slices.Sort(links)
+		for _, agent := range slices.Compact(links) {
 			if key := (agentTool{agent, history.Called(g.Values[1], g.Values[4], g.Values[2])}); g.Values[3] == event.OutcomeFailed {
 				failed[key] += g.Count
 			} else {
@@ -109,15 +123,19 @@ func warnOfFailures(ctx context.Context, v *store.View, period filter.Filter, ne
 			}
 		}
 	}
-	var warnings []string
-	for key, calls := range failed {
-		if needed[key.agent][key.tool] && !worked[key] {
+	maps.DeleteFunc(failed, func(key agentTool, _ uint64) bool { return worked[key] })
+	return failed, nil
+}
+
+// warnOfFailures names the tools that an agent is given although no call of them worked.
+func warnOfFailures(failing map[agentTool]uint64, needed map[string]map[history.Tool]bool) (warnings []string) {
+	for key, calls := range failing {
+		if needed[key.agent][key.tool] {
 			warnings = append(warnings, fmt.Sprintf("%s is granted %s although every call of it failed (%d in all): take it out unless it is needed", key.agent, key.tool, calls))
 		}
 	}
 	slices.Sort(warnings)
-	out.Warnings = append(out.Warnings, warnings...)
-	return nil
+	return warnings
 }
 
 // narrow gives each agent a role of its own with exact names, and enforces it. Roles

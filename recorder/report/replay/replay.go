@@ -203,6 +203,9 @@ func (r *run) judgeGroup(g verdicts.Group, c policy.Call, at time.Time) outcome 
 	if proposed.Effect == policy.Undecidable {
 		return undecidable(proposed, "reading them needs the scope payloads")
 	}
+	if verdicts.Decided(proposed) == g.Verdict {
+		return outcome{change: unchanged} // As most are, so the policy in force is not asked.
+	}
 	return judge(g.Verdict, proposed, r.inForce(c, nil, at))
 }
 
