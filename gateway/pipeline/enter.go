@@ -137,7 +137,7 @@ func (p *Pipeline) Removed(c *Call) *Refusal {
 	if then.AgentTokens[hash] == now.AgentTokens[hash] && (stillKnown || !known) {
 		return nil
 	}
-	return unauthenticated(errors.New("the token was withdrawn while the call ran"))
+	return unauthenticated(errors.New("the token was withdrawn after the call arrived"))
 }
 
 // Admits reports whether the request's token still names its agent.

@@ -16,7 +16,7 @@ func isExpression(b []byte, key, sign, start, end int) bool {
 		return false // as in a URL or a shell
 	case hasAt(b, sign, ":="):
 		return slices.ContainsFunc(b[key:sign], isLower) // A Makefile's are in capitals.
-	case b[sign] == '=' && isBlank(b[sign-1]) && bytes.IndexByte(value, '(') > 0:
+	case b[sign] == '=' && isBlank(b[sign-1]) && (bytes.IndexByte(value, '(') > 0 || isOneOf(value, "await", "new") && hasAt(b, end, " ")):
 		return true
 	case slices.ContainsFunc(value, isDigit):
 		return false

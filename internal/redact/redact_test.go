@@ -48,6 +48,7 @@ func textCases() []string {
 		`got {"rows":[["bob","«X»"], ["a]\"", "«Y»"],[1,null]],"n":2,"columns":["user","password"]}`,
 		`<input name="password" type="text" required id="pw" class="a" value="«X y»"> <INPUT value='«X»' type=password><input name="user" value="ann">`,
 		"SELECT id, password\nFROM users, orders\nWHERE a, b", "select id, password, email\nfrom users, orders, x",
+		"const token = await getToken(user); secret = new Secret(a)",
 		"clone with «ghp_" + random + "», then push",
 		"«github_pat_" + random + "_x» «glpat-" + random + "» «xoxb-" + "123456789012-abc»",
 		"key («sk-" + random + "») and «sk-ant-" + "api03-a-b-c-d-" + random + "» and «sk_live_" + random + "».",
