@@ -51,10 +51,13 @@ up from its first 1,000, and its figures end in +.`,
 				more = "+"
 			}
 			if run.GetImported() {
-				note = "imported"
+				note = "imported "
+			}
+			if run.GetUnknown() > 0 {
+				note += fmt.Sprint(run.GetUnknown(), " with unknown outcome")
 			}
 			table.Row(formatTime(run.GetFirstTime()), terminal.Cut(run.GetRunId(), maxDetail), strings.Join(run.GetAgents(), ", "),
-				fmt.Sprint(run.GetCalls(), more), fmt.Sprint(run.GetRefused(), more), fmt.Sprint(run.GetFailed(), more), note)
+				fmt.Sprint(run.GetCalls(), more), fmt.Sprint(run.GetRefused(), more), fmt.Sprint(run.GetFailed(), more), strings.TrimSpace(note))
 		}
 		return table.Flush()
 	})

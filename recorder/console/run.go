@@ -31,15 +31,17 @@ func runAddress(id string) string {
 
 type runsPage struct {
 	Agent, Older string
+	Picker       picker
 	Runs         []*pb.Run
 }
 
 func (c *Console) runs(ctx context.Context, r *http.Request) (page, error) {
-	p := &runsPage{Agent: event.Text(r.Form.Get("agent"))}
-	list, err := c.Client.ListRuns(ctx, &pb.ListRunsRequest{Agent: p.Agent, PageToken: r.Form.Get("page")})
+	during := periodOf(r.Form, "")
+	p := &runsPage{Agent: event.Text(r.Form.Get("agent")), Picker: newPicker(during, "1h", "24h", "7d", "30d", "")}
+	list, err := c.Client.ListRuns(ctx, &pb.ListRunsRequest{Agent: p.Agent, Since: during.Since, Until: during.Until, PageToken: r.Form.Get("page")})
 	p.Runs = list.GetRuns()
 	if list.GetNextPageToken() != "" {
-		p.Older = address("/runs", "agent", p.Agent, "page", list.NextPageToken)
+		p.Older = address("/runs", "agent", p.Agent, "since", during.Since, "until", during.Until, "page", list.NextPageToken)
 	}
 	return page{template: "runs", Title: "Runs", Section: "runs", Data: p}, err
 }

@@ -29,6 +29,8 @@ type search struct {
 	AskedForEvents bool
 	// AsOf is the position at which the log is read, or 0 for its newest.
 	AsOf uint64
+
+	alternatives []query.Alternative
 }
 
 // newSearch moves since and until out of a query.
@@ -50,7 +52,7 @@ func excludesCalls(t query.Term) bool {
 // readSearch takes the box as q, and also the API's parameters. Like the API it
 // refuses any other, since ignoring one would widen the answer.
 func (c *Console) readSearch(ctx context.Context, form url.Values) (search, error) {
-	q, err := query.Resolve(strings.Join(form["q"], " "), func(q query.Query) (bool, error) { return c.recorded(ctx, q) })
+	q, alternatives, err := query.Resolve(strings.Join(form["q"], " "), func(q query.Query) (bool, error) { return c.recorded(ctx, q) })
 	names := query.Names()
 	for _, name := range slices.Sorted(maps.Keys(form)) {
 		if slices.Contains([]string{"q", "since", "until", "live", "show", "as_of", "page", "format", "payloads", "sample"}, name) {
@@ -67,6 +69,7 @@ func (c *Console) readSearch(ctx context.Context, form url.Values) (search, erro
 	s, chosen := newSearch(q), periodOf(form, "")
 	s.period = period{cmp.Or(s.Since, chosen.Since), cmp.Or(s.Until, chosen.Until)}
 	s.Live = form.Has("live") && s.CanFollow()
+	s.alternatives = alternatives
 	s.AskedForEvents = form.Get("show") == "events"
 	if err == nil {
 		_, err = q.Filter()
@@ -134,6 +137,16 @@ func (s search) Views() (views []link) {
 		}
 	}
 	return views
+}
+
+// OtherMeanings link to the same search with a word read another way.
+func (s search) OtherMeanings() (links []link) {
+	for _, a := range s.alternatives {
+		other := s
+		other.Query = append(s.Query.Without(a.Chosen), a.Other)
+		links = append(links, link{Label: a.Other.String(), URL: other.URL()})
+	}
+	return links
 }
 
 // on is the value of a parameter that is either there or not.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
 	"github.com/flightrec/flightrec/internal/event"
+	"github.com/flightrec/flightrec/internal/expect"
 	"github.com/flightrec/flightrec/recorder/recordertest"
 )
 
@@ -101,6 +103,35 @@ func TestTheSearchPageKeepsOnlyWhatWasChosen(t *testing.T) {
 	if to := v.get("/?q=agent:orders+since:30d&range=1h").at; strings.Contains(to, "30d") || !strings.Contains(to, "orders") {
 		t.Errorf("a preset leads to %s", to)
 	}
+}
+
+func TestARunNamedLikeAToolDoesNotTakeOverTheWord(t *testing.T) {
+	t.Parallel()
+	r := recordertest.Start(t, recordertest.Setup{})
+	r.Record(slices.Concat(call(time.Minute, "orders", "refund", "a", ""), call(time.Minute, "orders", "refund", "b", ""),
+		call(time.Minute, "orders", "get", "refund", ""))...)
+	v := signedIn(t, r, recordertest.Reader)
+	page := v.get("/?q=refund").want(t, http.StatusOK, `id="total">2 calls`)
+	v.get(page.links(`instead for <a href="([^"]+)"`)[0]).want(t, http.StatusOK, `id="total">1 call`, "run_id:refund")
+}
+
+func TestTheListOfRunsCountsCallsAsASearchDoes(t *testing.T) {
+	t.Parallel()
+	r := recordertest.Start(t, recordertest.Setup{})
+	one := func(reason string) []event.Record { return call(48*time.Hour, "orders", "get", "burst", reason) }
+	r.Record(slices.Concat(one(""), one("a rule"), one("too many")[1:], one("")[:1])...)
+	expect.NoError(t, r.Gateway.Close(t.Context()))
+	var run *pb.Run
+	expect.Eventually(t, "the call with no ending", func() bool {
+		run = expect.Value(r.As(recordertest.Reader).ListRuns(t.Context(), &pb.ListRunsRequest{}))(t).Runs[0]
+		return run.Unknown == 1
+	})
+	if run.Calls != 4 || run.Refused != 2 {
+		t.Errorf("got %v", run)
+	}
+	v := signedIn(t, r, recordertest.Reader)
+	v.get("/runs?since=7d").want(t, http.StatusOK, "1 unknown")
+	v.get("/runs?since=1h").want(t, http.StatusOK, "No run started in this period")
 }
 
 func TestACallsPageSaysWhatHappened(t *testing.T) {

@@ -171,7 +171,9 @@ type Run struct {
 	// Some of its events came from an older trace.
 	Imported bool `protobuf:"varint,8,opt,name=imported,proto3" json:"imported,omitempty"`
 	// The run has more than 1,000 events, and only the first 1,000 are summed up.
-	Partial       bool `protobuf:"varint,9,opt,name=partial,proto3" json:"partial,omitempty"`
+	Partial bool `protobuf:"varint,9,opt,name=partial,proto3" json:"partial,omitempty"`
+	// Calls that have no ending, and are not running.
+	Unknown       uint32 `protobuf:"varint,10,opt,name=unknown,proto3" json:"unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,6 +269,13 @@ func (x *Run) GetPartial() bool {
 		return x.Partial
 	}
 	return false
+}
+
+func (x *Run) GetUnknown() uint32 {
+	if x != nil {
+		return x.Unknown
+	}
+	return 0
 }
 
 type ImportTracesRequest struct {
@@ -538,7 +547,7 @@ const file_flightrec_v1_runs_proto_rawDesc = "" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\"a\n" +
 	"\x10ListRunsResponse\x12%\n" +
 	"\x04runs\x18\x01 \x03(\v2\x11.flightrec.v1.RunR\x04runs\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa6\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc0\x02\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x129\n" +
 	"\n" +
@@ -549,7 +558,9 @@ const file_flightrec_v1_runs_proto_rawDesc = "" +
 	"\arefused\x18\x06 \x01(\rR\arefused\x12\x16\n" +
 	"\x06failed\x18\a \x01(\rR\x06failed\x12\x1a\n" +
 	"\bimported\x18\b \x01(\bR\bimported\x12\x18\n" +
-	"\apartial\x18\t \x01(\bR\apartial\"`\n" +
+	"\apartial\x18\t \x01(\bR\apartial\x12\x18\n" +
+	"\aunknown\x18\n" +
+	" \x01(\rR\aunknown\"`\n" +
 	"\x13ImportTracesRequest\x125\n" +
 	"\aoptions\x18\x01 \x01(\v2\x1b.flightrec.v1.ImportOptionsR\aoptions\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"\xa9\x02\n" +

@@ -70,6 +70,8 @@ func Parse(text string) (Query, error) {
 		case len(words) > 0 && (known && !quoted && strings.HasSuffix(value, ":") || !known && !mistyped(name, names)):
 			// A reason has colons of its own, as in "invoke on tool:payments/refund: deny by default".
 			words = append(words, whole)
+		case !known && negated.MatchString(whole):
+			return nil, checkWord(whole, names)
 		case !known:
 			return nil, fmt.Errorf("%w; to find it in reasons, put it in quotes", typo.Unknown("filter", name, names))
 		case name == "tool" && !quoted:

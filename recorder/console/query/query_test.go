@@ -60,7 +60,7 @@ func TestTheBoxTakesPlainTextAndFilters(t *testing.T) {
 		"until: Jan 4 19:29:50.123 UTC":    {{"until", "Jan 4 19:29:50.123 UTC"}},
 		"since:1h 12":                      {{"since", "1h"}, {"reason", "12"}},
 	} {
-		if got, err := Resolve(text, recorded); err != nil || !slices.Equal(got, want) {
+		if got, _, err := Resolve(text, recorded); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q gave %q, %v", text, got, err)
 		}
 	}
@@ -83,7 +83,7 @@ func TestAMistakeIsNamedAndNotTakenForAReason(t *testing.T) {
 		"link:first":                    "take a number",
 		strings.Repeat("a", maxBytes+1): "shorten",
 	} {
-		q, err := Resolve(text, recorded)
+		q, _, err := Resolve(text, recorded)
 		if err == nil {
 			_, err = q.Filter()
 		}

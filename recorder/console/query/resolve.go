@@ -19,9 +19,18 @@ const (
 // Recorded reports whether any event in the log matches a query.
 type Recorded func(Query) (bool, error)
 
-// Resolve reads the text of the box, and gives its plain words the first meaning
-// that the log has. The page shows the terms that result, so nothing is guessed unseen.
-func Resolve(text string, recorded Recorded) (Query, error) {
+// Alternative is another meaning that the log has for a word, beside the one that was chosen.
+type Alternative struct{ Chosen, Other Term }
+
+// Resolve reads the text of the box, and gives its plain words the first meaning that the log
+// has. The page shows the terms that result and their alternatives, so nothing is guessed unseen.
+func Resolve(text string, recorded Recorded) (Query, []Alternative, error) {
+	r := &resolver{recorded: recorded}
+	q, err := r.resolve(text)
+	return q, r.alternatives, err
+}
+
+func (r *resolver) resolve(text string) (Query, error) {
 	q, err := Parse(text)
 	// What is pasted may look like filters, as do "denies invoke on tool:payments/*" and the run "triage:7".
 	var meanings []Query
@@ -32,7 +41,7 @@ func Resolve(text string, recorded Recorded) (Query, error) {
 	if err != nil && len(text) <= maxBytes {
 		meanings = append(meanings, Query{{"run_id", pasted}})
 	}
-	if whole, err := (resolver{recorded: recorded}).first(meanings...); whole != nil || err != nil {
+	if whole, err := r.first(meanings...); whole != nil || err != nil {
 		return whole, err
 	}
 	if err != nil || q.Get("") == "" {
@@ -40,7 +49,8 @@ func Resolve(text string, recorded Recorded) (Query, error) {
 	}
 	plain := Term{Value: q.Get("")}
 	q = q.Without(plain)
-	meaning, err := resolver{q, recorded}.meaningOf(plain.Value)
+	r.terms = q
+	meaning, err := r.meaningOf(plain.Value)
 	return append(q, meaning...), err
 }
 
@@ -50,12 +60,13 @@ func mayBeReason(text string, parsed Query, err error) bool {
 
 // resolver explains plain words that stand beside some terms.
 type resolver struct {
-	terms    Query
-	recorded Recorded
+	terms        Query
+	recorded     Recorded
+	alternatives []Alternative
 }
 
 // meaningOf tries the text as a phrase, as a list of names, and as words of one reason.
-func (r resolver) meaningOf(text string) (Query, error) {
+func (r *resolver) meaningOf(text string) (Query, error) {
 	words := strings.Fields(text)
 	if len(words) > 1 {
 		if phrase, err := r.first(r.inReason(text), Query{{"run_id", text}}); phrase != nil || err != nil {
@@ -101,33 +112,39 @@ func (r resolver) meaningOf(text string) (Query, error) {
 }
 
 // named returns the term for what a word names, or nil.
-func (r resolver) named(word string) (Query, error) {
+func (r *resolver) named(word string) (Query, error) {
 	for name, known := range map[string][]string{"outcome": event.CallOutcomes(), "code": event.Codes(), "kind": event.Kinds()} {
 		if lower := strings.ToLower(word); slices.Contains(known, lower) {
 			return Query{{name, lower}}, nil
 		}
 	}
-	meaning, err := r.first(Query{{"run_id", word}}, Query{{"tool", toolName(word)}}, Query{{"agent", word}},
-		Query{{"server", word}}, Query{{"approval_id", word}}, Query{{"principal", word}}, Query{{"owner", word}})
+	// The names that operators give come before those that an agent can make up.
+	meaning, err := r.first(Query{{"agent", word}}, Query{{"tool", toolName(word)}}, Query{{"server", word}},
+		Query{{"owner", word}}, Query{{"approval_id", word}}, Query{{"principal", word}}, Query{{"run_id", word}})
 	if meaning == nil && len(word) == 36 && uuid.Validate(word) == nil {
 		return Query{{"call_id", word}}, err
 	}
 	return meaning, err
 }
 
-func (r resolver) inReason(text string) Query {
+func (r *resolver) inReason(text string) Query {
 	if r.terms.Get("reason") != "" {
 		return Query{{reasonWords, text}}
 	}
 	return Query{{"reason", text}}
 }
 
-// first returns the first meaning that is recorded, or nil.
-func (r resolver) first(meanings ...Query) (Query, error) {
+// first returns the first meaning that is recorded, or nil, and notes the others that are.
+func (r *resolver) first(meanings ...Query) (chosen Query, _ error) {
 	for _, meaning := range meanings {
-		if found, err := r.recorded(meaning.With(Term{"would_refuse", r.terms.Get("would_refuse")})); found || err != nil {
+		switch found, err := r.recorded(meaning.With(Term{"would_refuse", r.terms.Get("would_refuse")})); {
+		case err != nil:
 			return meaning, err
+		case found && chosen == nil:
+			chosen = meaning
+		case found:
+			r.alternatives = append(r.alternatives, Alternative{chosen[0], meaning[0]})
 		}
 	}
-	return nil, nil
+	return chosen, nil
 }

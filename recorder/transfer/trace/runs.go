@@ -7,6 +7,7 @@ import (
 
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
 	"github.com/flightrec/flightrec/internal/event"
+	"github.com/flightrec/flightrec/recorder/log/calls"
 	"github.com/flightrec/flightrec/recorder/log/filter"
 	"github.com/flightrec/flightrec/recorder/log/store"
 )
@@ -18,25 +19,30 @@ const summedEvents = 1000
 // a position whose event retention has just removed, or the view does not show.
 func Runs(ctx context.Context, v *store.View, positions []uint64) (map[uint64]*pb.Run, error) {
 	events, err := v.At(ctx, positions, store.WithoutPayloads)
-	runs, open := map[uint64]*pb.Run{}, map[string]*sum{}
+	runs, sums := map[uint64]*pb.Run{}, map[string]*sum{}
 	for _, e := range events {
 		if e.RunId == "" {
 			continue
 		}
-		if open[e.RunId] == nil {
-			open[e.RunId] = &sum{Run: &pb.Run{RunId: e.RunId, FirstTime: e.Time, LastTime: e.Time}}
+		if sums[e.RunId] == nil {
+			sums[e.RunId] = &sum{Run: &pb.Run{RunId: e.RunId, FirstTime: e.Time, LastTime: e.Time}, byID: map[string]*calls.Call{}}
 		}
-		runs[e.Position] = open[e.RunId].Run
+		runs[e.Position] = sums[e.RunId].Run
 	}
-	for after := uint64(0); err == nil && len(open) > 0; {
+	for open, after := maps.Clone(sums), uint64(0); err == nil && len(open) > 0; {
 		after, err = addUp(ctx, v, open, after)
 	}
+	var all []*calls.Call
+	for _, s := range sums {
+		all = append(all, s.calls...)
+	}
+	if err == nil {
+		err = calls.MarkRunning(ctx, v, all...)
+	}
+	for _, s := range sums {
+		s.countOutcomes()
+	}
 	return runs, err
-}
-
-type sum struct {
-	*pb.Run
-	events int
 }
 
 // addUp adds the events after a position to their runs, and takes the finished ones out of open.
@@ -57,28 +63,59 @@ func addUp(ctx context.Context, v *store.View, open map[string]*sum, after uint6
 			delete(open, e.RunId)
 			return e.Position, nil
 		}
-		add(s.Run, e)
+		s.add(e)
 	}
 	clear(open)
 	return 0, nil
 }
 
-func add(run *pb.Run, e *pb.Event) {
-	if at := e.Time.AsTime(); e.Time != nil && at.Before(run.FirstTime.AsTime()) {
-		run.FirstTime = e.Time
-	} else if at.After(run.LastTime.AsTime()) {
-		run.LastTime = e.Time
+// sum is what has been read of one run.
+type sum struct {
+	*pb.Run
+	events int
+	calls  []*calls.Call
+	byID   map[string]*calls.Call
+	// refusedProposals stand in for the refusals of a run that has no calls.
+	refusedProposals uint32
+}
+
+func (s *sum) add(e *pb.Event) {
+	if at := e.Time.AsTime(); e.Time != nil && at.Before(s.FirstTime.AsTime()) {
+		s.FirstTime = e.Time
+	} else if at.After(s.LastTime.AsTime()) {
+		s.LastTime = e.Time
 	}
-	if e.Agent != "" && !slices.Contains(run.Agents, e.Agent) {
-		run.Agents = append(run.Agents, e.Agent)
+	if e.Agent != "" && !slices.Contains(s.Agents, e.Agent) {
+		s.Agents = append(s.Agents, e.Agent)
 	}
-	run.Imported = run.Imported || e.Imported
-	switch {
-	case e.Kind == event.KindToolCall:
-		run.Calls++
-	case e.Outcome == event.OutcomeRefused:
-		run.Refused++
-	case e.Outcome == event.OutcomeFailed, e.Outcome == event.OutcomeWithheld:
-		run.Failed++
+	s.Imported = s.Imported || e.Imported
+	switch c := s.byID[e.CallId]; {
+	case !(event.Opening | event.Ending).Has(e.Kind):
+	case e.Proposal && e.Outcome == event.OutcomeRefused:
+		s.refusedProposals++
+	case e.Proposal:
+	case c != nil && e.CallId != "":
+		*c = *calls.Of(append(c.Events, e)...)
+	default:
+		s.byID[e.CallId] = calls.Of(e)
+		s.calls = append(s.calls, s.byID[e.CallId])
+	}
+}
+
+func (s *sum) countOutcomes() {
+	if s.Calls = uint32(len(s.calls)); s.Calls == 0 {
+		s.Refused = s.refusedProposals
+	}
+	for _, c := range s.calls {
+		switch c.Outcome {
+		case event.OutcomeRefused:
+			s.Refused++
+		case event.OutcomeFailed, event.OutcomeWithheld:
+			s.Failed++
+		case event.OutcomeUnknown:
+			if !s.Partial { // Or else its ending may not have been read.
+				s.Unknown++
+			}
+		}
 	}
 }
