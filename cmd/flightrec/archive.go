@@ -29,6 +29,9 @@ afterwards. It needs the scope admin.`,
 		if err != nil {
 			return err
 		}
+		if result.GetEvents() == 0 {
+			defer r.note("Events move in the log's order, 4,096 at a time, and none passes one that is newer than --before.")
+		}
 		if r.json {
 			return r.printJSON(result)
 		}

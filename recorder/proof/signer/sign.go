@@ -160,10 +160,11 @@ func (n *Signer) abandon(ctx context.Context, v *store.View, c checkpoint.Checkp
 		lost.FirstLostSequence, lost.LastLostSequence = found[0].Epoch.GetFirstLostSequence(), found[0].Epoch.GetLastLostSequence()
 	}
 	n.options.Logger.Error("starting a new epoch of the log", "epoch", lost.Number, "reason", reason)
-	err = n.options.Publisher.Publish(ctx, event.Record{
-		Event: &pb.Event{Kind: event.KindEpochStarted, Reason: reason, Epoch: lost},
-		Key:   fmt.Appendf(nil, "%s/%x", event.KindEpochStarted, sha256.Sum256([]byte(c.Note))),
-	})
+	started := &pb.Event{Kind: event.KindEpochStarted, Reason: reason, Epoch: lost}
+	if key := n.Key(); len(key.Handovers) > 0 { // The records of rotations may be among the lost.
+		started.Evidence = &pb.EvidenceDetail{KeyChange: &pb.KeyChange{Key: key.Public, Handovers: key.Handovers}}
+	}
+	err = n.options.Publisher.Publish(ctx, event.Record{Event: started, Key: fmt.Appendf(nil, "%s/%x", event.KindEpochStarted, sha256.Sum256([]byte(c.Note)))})
 	if err == nil {
 		_, err = ingest.CatchUp(ctx, n.options.Store, n.options.Stream)
 	}

@@ -174,6 +174,21 @@ func TestARotatedKeyIsVouchedForByTheOneBefore(t *testing.T) {
 	}
 }
 
+func TestAnEpochKeepsTheHandoversThatItsRestoreLost(t *testing.T) {
+	t.Parallel()
+	r := rt.Start(t, rt.Setup{})
+	r.Record(calls(3)...)
+	first, key := r.Signed().Key, rotate(t, r)
+	expect.Eventually(t, "the new key signs", func() bool { return r.Signed().Key == key.Public })
+	r.Stop()
+	r = rt.Start(t, rt.Setup{DataDir: r.DataDir})
+	r.Record(calls(1)...)
+	expect.Eventually(t, "a new epoch", func() bool { return r.Signed().Epoch == 2 })
+	if report := r.Verify(verify.Options{Trust: checkpoint.Trust{first}, AcceptedEpoch: 2}); !report.OK {
+		t.Errorf("for an auditor with the old key: %+v", report)
+	}
+}
+
 func TestAKeyReplacedWithoutAHandoverFailsAnAuditorsCheck(t *testing.T) {
 	t.Parallel()
 	r := rt.Start(t, rt.Setup{})
