@@ -143,7 +143,7 @@ func (s search) Views() (views []link) {
 func (s search) OtherMeanings() (links []link) {
 	for _, a := range s.alternatives {
 		other := s
-		other.Query = append(s.Query.Without(a.Chosen), a.Other)
+		other.Query = a.In(s.Query)
 		links = append(links, link{Label: a.Other.String(), URL: other.URL()})
 	}
 	return links

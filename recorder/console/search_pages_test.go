@@ -100,7 +100,7 @@ func TestTheSearchPageKeepsOnlyWhatWasChosen(t *testing.T) {
 	}
 	v.get("/?q=triage:4711").want(t, http.StatusOK, `id="total">1 call`)
 	v.get("/?since=Jan+1").want(t, http.StatusOK, fmt.Sprint(time.Now().UTC().Year(), "-01-01 to now"))
-	if to := v.get("/?q=agent:orders+since:30d&range=1h").at; strings.Contains(to, "30d") || !strings.Contains(to, "orders") {
+	if to := v.get("/?q=orders+since:30d&range=1h").at; strings.Contains(to, "30d") || !strings.Contains(to, "q=orders") {
 		t.Errorf("a preset leads to %s", to)
 	}
 }

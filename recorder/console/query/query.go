@@ -38,6 +38,9 @@ func Names() (names []string) {
 
 // String spells the term so that Parse reads it back, with nothing invisible in it.
 func (t Term) String() string {
+	if t.Name == "" {
+		return terminal.Line(t.Value) // Plain words, which Resolve has yet to explain.
+	}
 	odd := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"“\`, r) }
 	if t.Value == "" || strings.ContainsFunc(t.Value, odd) || terminal.Line(t.Value) != t.Value ||
 		t.Name == "tool" && toolName(t.Value) != t.Value {

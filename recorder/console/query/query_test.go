@@ -18,7 +18,7 @@ const (
 
 // recorded stands for a log with two reasons and a few names.
 func recorded(q Query) (bool, error) {
-	names := Query{{"run_id", "nightly job"}, {"run_id", "ticket-7"}, {"tool", "refund"}, {"tool", "payments__refund"}, {"agent", "orders"}}
+	names := Query{{"run_id", "nightly job"}, {"run_id", "ticket-7"}, {"run_id", "default"}, {"tool", "refund"}, {"tool", "payments__refund"}, {"agent", "orders"}}
 	return slices.ContainsFunc([]string{reason, denial}, func(reason string) bool {
 		return !slices.ContainsFunc(q, func(t Term) bool {
 			return !names.Has(t) && (!strings.HasPrefix(t.Name, "reason") || !strings.Contains(reason, t.Value))
@@ -62,6 +62,23 @@ func TestTheBoxTakesPlainTextAndFilters(t *testing.T) {
 	} {
 		if got, _, err := Resolve(text, recorded); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q gave %q, %v", text, got, err)
+		}
+	}
+}
+
+func TestAWordsOtherMeaningsAreOffered(t *testing.T) {
+	for text, want := range map[string]string{"default": "run_id:default", "refund link:1": "link:1 reason_words:refund"} {
+		if q, others, err := Resolve(text, recorded); err != nil || len(others) != 1 || others[0].In(q).String() != want {
+			t.Errorf("%q gave %q and %q, %v", text, q, others, err)
+		}
+	}
+}
+
+func TestPlainWordsReadBack(t *testing.T) {
+	for _, text := range []string{"refused", `deny agent:orders by "a rule" default`, reason} {
+		q, _ := Parse(text)
+		if again, err := Parse(q.String()); err != nil || !slices.Equal(again, q) {
+			t.Errorf("%q became %q, %v", q, again, err)
 		}
 	}
 }

@@ -22,6 +22,11 @@ type Recorded func(Query) (bool, error)
 // Alternative is another meaning that the log has for a word, beside the one that was chosen.
 type Alternative struct{ Chosen, Other Term }
 
+// In returns a query with the other meaning in place of the chosen one.
+func (a Alternative) In(q Query) Query {
+	return append(q.Without(a.Chosen, Term{"reason", a.Chosen.Value}), a.Other)
+}
+
 // Resolve reads the text of the box, and gives its plain words the first meaning that the log
 // has. The page shows the terms that result and their alternatives, so nothing is guessed unseen.
 func Resolve(text string, recorded Recorded) (Query, []Alternative, error) {
@@ -118,10 +123,13 @@ func (r *resolver) named(word string) (Query, error) {
 			return Query{{name, lower}}, nil
 		}
 	}
-	// The names that operators give come before those that an agent can make up.
-	meaning, err := r.first(Query{{"agent", word}}, Query{{"tool", toolName(word)}}, Query{{"server", word}},
-		Query{{"owner", word}}, Query{{"approval_id", word}}, Query{{"principal", word}}, Query{{"run_id", word}})
-	if meaning == nil && len(word) == 36 && uuid.Validate(word) == nil {
+	// What operators write comes before what an agent can make up.
+	meaning, err := r.first(Query{{"agent", word}}, Query{{"tool", toolName(word)}}, Query{{"server", word}}, Query{{"owner", word}},
+		Query{{"approval_id", word}}, Query{{reasonWords, word}}, Query{{"principal", word}}, Query{{"run_id", word}})
+	switch {
+	case meaning.Get(reasonWords) != "":
+		return nil, err
+	case meaning == nil && len(word) == 36 && uuid.Validate(word) == nil:
 		return Query{{"call_id", word}}, err
 	}
 	return meaning, err
