@@ -45,9 +45,6 @@ func (p *process) start(ctx context.Context) (err error) {
 	}
 	go freeAfterReloads(ctx, p.access)
 	runsGateway, runsRecorder := p.use&config.ForGateway != 0, p.use&config.ForRecorder != 0
-	if runsRecorder {
-		keepThreadsSpare()
-	}
 	if runsGateway {
 		if p.gateway, err = p.bind(ctx, event.RoleGateway, p.config.Gateway.Listener); err != nil {
 			return err

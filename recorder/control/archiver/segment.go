@@ -42,6 +42,8 @@ func (a *Archiver) storeSegment(ctx context.Context, v *store.View, through uint
 }
 
 func (a *Archiver) move(ctx context.Context, v *store.View, m *manifest.Manifest) error {
+	undo := keepThreadsSpare()
+	defer undo()
 	payloads, err := manifest.NewScratch(a.Dir)
 	if err != nil {
 		return err

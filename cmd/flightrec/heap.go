@@ -23,16 +23,6 @@ func paceCollector(ctx context.Context) {
 	context.AfterFunc(ctx, func() { runtime.KeepAlive(ballast) })
 }
 
-// keepThreadsSpare lets more goroutines run at once than a recorder's archiving or reports
-// keep busy, unless GOMAXPROCS is set. While all are busy, Go looks at the network only
-// every 10 ms, and ingest would wait that long for each of Postgres's answers.
-func keepThreadsSpare() {
-	const fewest = 4
-	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < fewest {
-		runtime.GOMAXPROCS(fewest)
-	}
-}
-
 // freeAfterReloads gives back what parsing the access files took, which is many
 // times the size of their policy.
 func freeAfterReloads(ctx context.Context, access *config.Watcher) {
