@@ -75,7 +75,7 @@ func (f *Finding) Story(ctx context.Context) (Story, error) {
 		}
 		return Story{f.token.last.Reason, []*pb.Change{removal}, f.token.Remedy}, nil
 	case f.lost != nil:
-		return Story{f.lost.Reason, f.lost.Changes, f.lost.Remedy}, nil
+		return Story{f.lost.Reason, f.lost.Changes, f.q.remedyForLoss(f.lost)}, nil
 	}
 	c, err := f.q.explain(ctx, f.failures)
 	return Story{c.GetReason(), c.GetChanges(), c.GetRemedy()}, err

@@ -25,7 +25,9 @@ func (q *inquiry) findLostTools(ctx context.Context) error {
 	uses, err := q.view.At(ctx, slices.Collect(maps.Keys(lost)), store.WithoutPayloads)
 	for _, use := range slices.Backward(uses) {
 		if use.Time.AsTime().After(q.Since.Add(-memory)) {
-			q.out.LostTools = append(q.out.LostTools, q.explainLoss(lost[use.Position], use))
+			t := q.explainLoss(lost[use.Position], use)
+			t.Remedy = q.remedyForLoss(t)
+			t.Restored, q.out.LostTools = t.Remedy == nil, append(q.out.LostTools, t)
 		}
 	}
 	return err
@@ -68,22 +70,27 @@ func (q *inquiry) whyHidden(tool history.Tool, upstreams map[string][]*pb.Upstre
 	return &pb.LostTool{Code: d.Code, Reason: d.Reason}
 }
 
-// explainLoss adds what took a tool away, and what would bring it back.
+// explainLoss adds what took a tool away.
 func (q *inquiry) explainLoss(t *pb.LostTool, lastUse *pb.Event) *pb.LostTool {
-	tool, now := history.Tool{Server: t.Server, Name: t.Tool}, q.present
+	tool := history.Tool{Server: t.Server, Name: t.Tool}
 	t.LastSuccess = lastUse
 	t.Changes = q.changesAfter(lastUse, q.end, q.policy.Digest(), history.Scope{Agents: []string{q.Agent}, Tool: tool})
 	t.Changes = notUndone(t.Changes, q.lastAllowed(tool.Call(q.Agent), t.Code, lastUse.Position, math.MaxUint64))
+	return t
+}
+
+// remedyForLoss returns what would bring a tool back, or nil if it is back.
+func (q *inquiry) remedyForLoss(t *pb.LostTool) *pb.Remedy {
+	tool, now := history.Tool{Server: t.Server, Name: t.Tool}, q.present
 	switch why := now.whyHidden(tool, q.history.Upstreams()); {
 	case why == nil:
-		t.Restored = true
+		return nil
 	case why.Reason == reasonUnpinned:
-		t.Remedy = now.remedyForName(tool, q.Agent)
+		return now.remedyForName(tool, q.Agent)
 	case why.Reason == reasonNoServer:
-		t.Remedy = &pb.Remedy{Advice: "put the server back under mcp_servers in config.yaml, and restart the gateways"}
-	default:
-		t.Remedy = now.remedyForPolicy(tool.Call(q.Agent))
-		t.Remedy.Advice = cmp.Or(t.Remedy.Advice, adviceForDefaultDeny(q.Agent))
+		return &pb.Remedy{Advice: "put the server back under mcp_servers in config.yaml, and restart the gateways"}
 	}
-	return t
+	remedy := now.remedyForPolicy(tool.Call(q.Agent))
+	remedy.Advice = cmp.Or(remedy.Advice, adviceForDefaultDeny(q.Agent))
+	return remedy
 }
