@@ -30,15 +30,15 @@ func TestTheBoxTakesPlainTextAndFilters(t *testing.T) {
 	const id = "01a2d6ea-f7da-71c1-b5d3-fe2726f7f7fc"
 	for text, want := range map[string]Query{
 		" \t":                              nil,
-		"deny  by default":                 {{"reason", "deny by default"}},
+		"deny  by default":                 {{"reason_words", "deny by default"}},
 		"default deny":                     {{"reason_words", "default"}, {"reason_words", "deny"}},
 		"agent:orders code:not_granted":    {{"agent", "orders"}, {"code", "not_granted"}},
-		"deny by default Agent: orders":    {{"agent", "orders"}, {"reason", "deny by default"}},
+		"deny by default Agent: orders":    {{"agent", "orders"}, {"reason_words", "deny by default"}},
 		`reason:"deny by" planner`:         {{"reason", "deny by"}, {"reason_words", "planner"}},
-		reason:                             {{"reason", reason}},
-		reason + " link:1":                 {{"link", "1"}, {"reason", reason}},
-		denial:                             {{"reason", denial}},
-		"see https://example.com/why":      {{"reason", "see"}, {"reason_words", "https://example.com/why"}},
+		reason:                             {{"reason_words", reason}},
+		reason + " link:1":                 {{"link", "1"}, {"reason_words", reason}},
+		denial:                             {{"reason_words", denial}},
+		"see https://example.com/why":      {{"reason_words", "see"}, {"reason_words", "https://example.com/why"}},
 		`"agent:orders"`:                   {{"reason_words", "agent:orders"}},
 		`run-id:"nightly job" link:1`:      {{"run_id", "nightly job"}, {"link", "1"}},
 		"run_id:“nightly job”\u00a0link:1": {{"run_id", "nightly job"}, {"link", "1"}},
@@ -54,11 +54,13 @@ func TestTheBoxTakesPlainTextAndFilters(t *testing.T) {
 		"payments__refund":                 {{"tool", "payments__refund"}},
 		"orders refused refund":            {{"agent", "orders"}, {"outcome", "refused"}, {"tool", "refund"}},
 		"outcome:ok refused":               {{"outcome", "ok"}, {"outcome", "refused"}},
+		"refused deny by":                  {{"outcome", "refused"}, {"reason_words", "deny"}, {"reason_words", "by"}},
+		"default deny refund":              {{"reason_words", "default"}, {"reason_words", "deny"}, {"tool", "refund"}},
 		"failed refused":                   {{"outcome", "failed"}, {"outcome", "refused"}},
 		"payments__refund refund":          {{"tool", "payments__refund"}, {"tool", "refund"}},
 		"since:2027-01-04 19:29:50 orders": {{"since", "2027-01-04 19:29:50"}, {"agent", "orders"}},
 		"until: Jan 4 19:29:50.123 UTC":    {{"until", "Jan 4 19:29:50.123 UTC"}},
-		"since:1h 12":                      {{"since", "1h"}, {"reason", "12"}},
+		"since:1h 12":                      {{"since", "1h"}, {"reason_words", "12"}},
 	} {
 		if got, _, err := Resolve(text, recorded); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q gave %q, %v", text, got, err)

@@ -23,9 +23,7 @@ type Recorded func(Query) (bool, error)
 type Alternative struct{ Chosen, Other Term }
 
 // In returns a query with the other meaning in place of the chosen one.
-func (a Alternative) In(q Query) Query {
-	return append(q.Without(a.Chosen, Term{"reason", a.Chosen.Value}), a.Other)
-}
+func (a Alternative) In(q Query) Query { return append(q.Without(a.Chosen), a.Other) }
 
 // Resolve reads the text of the box, and gives its plain words the first meaning that the log
 // has. The page shows the terms that result and their alternatives, so nothing is guessed unseen.
@@ -41,7 +39,7 @@ func (r *resolver) resolve(text string) (Query, error) {
 	var meanings []Query
 	pasted := event.Text(strings.TrimSpace(text))
 	if mayBeReason(pasted, q, err) {
-		meanings = append(meanings, Query{{"reason", pasted}})
+		meanings = append(meanings, Query{{reasonWords, pasted}})
 	}
 	if err != nil && len(text) <= maxBytes {
 		meanings = append(meanings, Query{{"run_id", pasted}})
@@ -70,54 +68,38 @@ type resolver struct {
 	alternatives []Alternative
 }
 
-// meaningOf tries the text as a phrase, as a list of names, and as words of one reason.
-func (r *resolver) meaningOf(text string) (Query, error) {
+// meaningOf tries the text as a phrase, and then each word by itself, so that no word's
+// meaning depends on its neighbours. Words of reasons must all match, whatever is added later.
+func (r *resolver) meaningOf(text string) (meaning Query, _ error) {
 	words := strings.Fields(text)
 	if len(words) > 1 {
-		if phrase, err := r.first(r.inReason(text), Query{{"run_id", text}}); phrase != nil || err != nil {
+		if phrase, err := r.first(Query{{reasonWords, text}}, Query{{"run_id", text}}); phrase != nil || err != nil {
 			return phrase, err
 		}
 	}
-	var names, all Query
-	var rest []string
 	for _, word := range words {
-		all = append(all, Term{reasonWords, word})
-		if len(words) > maxLookedUp {
-			rest = append(rest, word)
-			continue
-		}
-		name, err := r.named(word)
-		if err != nil {
-			return nil, err
-		}
-		names = append(names, name...)
-		if name == nil {
-			rest = append(rest, word)
-		}
-	}
-	if len(rest) > 0 && len(words) > 1 {
-		if scattered, err := r.first(all); scattered != nil || err != nil {
-			return scattered, err
-		}
-	}
-	if len(words) > maxLookedUp {
-		return r.inReason(text), nil
-	}
-	for _, word := range rest {
-		// Beside a name, these are meant as operators. In a phrase, they were tried above.
-		if len(names) > 0 || len(r.terms) > 0 {
-			if err := checkWord(strings.ToUpper(word), nil); err != nil {
+		term := Query{{reasonWords, word}}
+		if len(words) <= maxLookedUp {
+			var err error
+			if term, err = r.meaningOfWord(word); err != nil {
 				return nil, err
 			}
 		}
-		text := r.inReason(word)
-		names, r.terms = append(names, text...), slices.Concat(r.terms, text)
+		meaning = append(meaning, term...)
 	}
-	return names, nil
+	// Beside a name, "or" and the like are meant as operators.
+	if slices.ContainsFunc(slices.Concat(r.terms, meaning), func(t Term) bool { return t.Name != reasonWords }) {
+		for _, t := range meaning {
+			if err := checkWord(strings.ToUpper(t.Value), nil); err != nil && t.Name == reasonWords {
+				return nil, err
+			}
+		}
+	}
+	return meaning, nil
 }
 
-// named returns the term for what a word names, or nil.
-func (r *resolver) named(word string) (Query, error) {
+// meaningOfWord returns the term for what a word names. One that names nothing is looked for in reasons.
+func (r *resolver) meaningOfWord(word string) (Query, error) {
 	for name, known := range map[string][]string{"outcome": event.CallOutcomes(), "code": event.Codes(), "kind": event.Kinds()} {
 		if lower := strings.ToLower(word); slices.Contains(known, lower) {
 			return Query{{name, lower}}, nil
@@ -127,19 +109,12 @@ func (r *resolver) named(word string) (Query, error) {
 	meaning, err := r.first(Query{{"agent", word}}, Query{{"tool", toolName(word)}}, Query{{"server", word}}, Query{{"owner", word}},
 		Query{{"approval_id", word}}, Query{{reasonWords, word}}, Query{{"principal", word}}, Query{{"run_id", word}})
 	switch {
-	case meaning.Get(reasonWords) != "":
-		return nil, err
-	case meaning == nil && len(word) == 36 && uuid.Validate(word) == nil:
-		return Query{{"call_id", word}}, err
+	case meaning != nil:
+		return meaning, err
+	case len(word) == 36 && uuid.Validate(word) == nil:
+		return Query{{"call_id", word}}, nil
 	}
-	return meaning, err
-}
-
-func (r *resolver) inReason(text string) Query {
-	if r.terms.Get("reason") != "" {
-		return Query{{reasonWords, text}}
-	}
-	return Query{{"reason", text}}
+	return Query{{reasonWords, word}}, nil
 }
 
 // first returns the first meaning that is recorded, or nil, and notes the others that are.
