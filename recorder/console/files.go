@@ -63,8 +63,7 @@ func (c *Console) export(w http.ResponseWriter, r *http.Request) error {
 		if err != nil || size == 0 {
 			return invalid(errors.New("say how many calls to draw"))
 		}
-		// An auditor samples calls to read their arguments.
-		request.Format, request.Sample, request.OmitPayloads = "pack", uint32(size), false
+		request.Format, request.Sample = "pack", uint32(size)
 	}
 	export := c.Client.ExportCalls
 	if s.Events() {

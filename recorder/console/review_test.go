@@ -1,7 +1,9 @@
 package console_test
 
 import (
+	"archive/zip"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"slices"
@@ -9,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/flightrec/flightrec/internal/expect"
 	"github.com/flightrec/flightrec/internal/policy"
 	rt "github.com/flightrec/flightrec/recorder/recordertest"
 )
@@ -69,7 +72,14 @@ func TestTheSearchPageExportsSamplesAndCompletePacks(t *testing.T) {
 	v := signedIn(t, s.Recorder, rt.Reviewer)
 	for _, c := range []struct{ page, format, file string }{{"/", "sample", "sample.csv"}, {"/?show=events", "complete", "range.txt"}} {
 		action := v.get(c.page).want(t, http.StatusOK, `value="`+c.format+`"`).links(`action="(/export[^"]*)"`)[0]
-		v.post(action, url.Values{"format": {c.format}, "sample": {"1"}}).want(t, http.StatusOK, c.file)
+		for _, payloads := range [][]string{nil, {"on"}} {
+			pack := v.post(action, url.Values{"format": {c.format}, "sample": {"1"}, "payloads": payloads}).want(t, http.StatusOK, c.file).body
+			files := expect.Value(zip.NewReader(strings.NewReader(pack), int64(len(pack))))(t)
+			manifest := string(expect.Value(fs.ReadFile(files, "manifest.json"))(t))
+			if strings.Contains(manifest, `"payloads": true`) != (payloads != nil) {
+				t.Errorf("a %s pack with payloads %q has %s", c.format, payloads, manifest)
+			}
+		}
 	}
 }
 

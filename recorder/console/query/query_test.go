@@ -49,6 +49,7 @@ func TestTheBoxTakesPlainTextAndFilters(t *testing.T) {
 		id:                                 {{"call_id", id}},
 		"nightly job":                      {{"run_id", "nightly job"}},
 		"ticket-7":                         {{"run_id", "ticket-7"}},
+		"allowed":                          {{"outcome", "ok"}},
 		"Refused":                          {{"outcome", "refused"}},
 		"not_granted":                      {{"code", "not_granted"}},
 		"payments__refund":                 {{"tool", "payments__refund"}},

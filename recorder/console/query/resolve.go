@@ -100,6 +100,9 @@ func (r *resolver) meaningOf(text string) (meaning Query, _ error) {
 
 // meaningOfWord returns the term for what a word names. One that names nothing is looked for in reasons.
 func (r *resolver) meaningOfWord(word string) (Query, error) {
+	if strings.EqualFold(word, "allowed") {
+		word = event.OutcomeOK
+	}
 	for name, known := range map[string][]string{"outcome": event.CallOutcomes(), "code": event.Codes(), "kind": event.Kinds()} {
 		if lower := strings.ToLower(word); slices.Contains(known, lower) {
 			return Query{{name, lower}}, nil
