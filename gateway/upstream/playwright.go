@@ -20,9 +20,11 @@ var (
 
 const outputPrefix = "flightrec-output-"
 
+var savedUnasked = regexp.MustCompile(`^(page-.*\.yml|console-.*\.log)$`)
+
 // isolatePlaywright adds to a child's variables what keeps agents' browsers apart. Separate
 // processes would still keep their cookies in one profile, and save each page, with what was
-// typed into it, in one folder. It makes another folder, and returns what removes that.
+// typed into it, in one folder. It makes another folder, and returns what clears that.
 func isolatePlaywright(cfg config.Server, env map[string]string) (remove func()) {
 	if cfg.Isolation == config.IsolationShared {
 		return func() {}
@@ -40,7 +42,7 @@ func isolatePlaywright(cfg config.Server, env map[string]string) (remove func())
 	return claim(output)
 }
 
-// claim locks a folder until this process ends, and returns what removes it. That does
+// claim locks a folder until this process ends, and returns what clears it. That does
 // nothing if the folder is in use.
 func claim(path string) (remove func()) {
 	folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
@@ -50,13 +52,25 @@ func claim(path string) (remove func()) {
 	err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	return func() {
 		if err == nil {
-			_ = os.RemoveAll(path) // The next start tries again.
+			removeSavedPages(path)
 		}
 		_ = folder.Close()
 	}
 }
 
-// removeLeftOutput removes the folders of gateways that were killed.
+// removeSavedPages removes what Playwright saved unasked, and the folder unless it also has
+// downloads or screenshots. The next start tries again after a failure.
+func removeSavedPages(folder string) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if savedUnasked.MatchString(entry.Name()) {
+			_ = os.Remove(filepath.Join(folder, entry.Name()))
+		}
+	}
+	_ = os.Remove(folder)
+}
+
+// removeLeftOutput clears the folders of gateways that were killed.
 func removeLeftOutput() {
 	left, _ := filepath.Glob(filepath.Join(os.TempDir(), outputPrefix+"*"))
 	for _, path := range left {

@@ -30,7 +30,7 @@ type process struct {
 	stdin, stdout, stderr *os.File
 	group                 int
 	confined              *confine.Child // nil under `confine: false`
-	// removeOutput removes the folder that ends with the process, if it has one.
+	// removeOutput clears the process's own folder for output, if it has one.
 	removeOutput func()
 	// exited is closed once the group is gone and state is set.
 	exited chan struct{}
