@@ -50,7 +50,9 @@ func (p *Pipeline) Decide(ctx context.Context, c *Call) *Refusal {
 // findPin notes whether the call's item exists, and returns its pin. A listed resource has none.
 func (p *Pipeline) findPin(c *Call) *pins.Tool {
 	pin := p.pinOf(c)
-	if c.awaited = pin == nil && !c.Listed && p.pins.Awaits(c.Server); pin == nil && !c.awaited {
+	missing := pin == nil && !c.Listed
+	c.awaited = missing && p.pins.Awaits(c.Server)
+	if missing && !c.awaited {
 		pin = p.pinOf(c) // The pins may have come just now.
 	}
 	c.exists = c.Listed || pin != nil

@@ -147,6 +147,6 @@ func (r *run) close(c *openCall) {
 	if c.proposed.Effect == policy.Undecidable {
 		r.add(c.group, undecidable(c.proposed, c.lost))
 	} else {
-		r.add(c.group, judge(c.group.Verdict, c.proposed, c.current))
+		r.add(c.group, judge(c.group.Verdict, c.proposed, func() [2]verdicts.Verdict { return c.current }))
 	}
 }

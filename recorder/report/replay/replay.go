@@ -203,10 +203,7 @@ func (r *run) judgeGroup(g verdicts.Group, c policy.Call, at time.Time) outcome 
 	if proposed.Effect == policy.Undecidable {
 		return undecidable(proposed, "reading them needs the scope payloads")
 	}
-	if verdicts.Decided(proposed) == g.Verdict {
-		return outcome{change: unchanged} // As most are, so the policy in force is not asked.
-	}
-	return judge(g.Verdict, proposed, r.inForce(c, nil, at))
+	return judge(g.Verdict, proposed, func() [2]verdicts.Verdict { return r.inForce(c, nil, at) })
 }
 
 func (r *run) recordedPolicy(digest string) *policy.Policy {
@@ -220,11 +217,12 @@ func (r *run) recordedPolicy(digest string) *policy.Policy {
 
 // judge compares a proposed decision with the recorded verdict and, if they differ,
 // with what the policy now in force decides.
-func judge(before verdicts.Verdict, proposed policy.Decision, current [2]verdicts.Verdict) outcome {
-	o := outcome{decision: proposed}
-	switch after := verdicts.Decided(proposed); after {
-	case before:
-		o.change = unchanged
+func judge(before verdicts.Verdict, proposed policy.Decision, inForce func() [2]verdicts.Verdict) outcome {
+	o, after := outcome{change: unchanged, decision: proposed}, verdicts.Decided(proposed)
+	if after == before {
+		return o
+	}
+	switch current := inForce(); after {
 	case current[0], current[1]:
 		o.change = AlreadyChanged
 	case verdicts.Refused:

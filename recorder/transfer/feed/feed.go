@@ -8,7 +8,6 @@ import (
 	"iter"
 	"log/slog"
 	"math/rand/v2"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -107,7 +106,10 @@ func (f *feed) catchUp(ctx context.Context, v *store.View, c *cursor) error {
 			return err
 		}
 	}
-	due.After = slices.Max(append([]uint64{c.Position}, f.suspects.positions...))
+	due.After = c.Position
+	if suspects := f.suspects.positions; len(suspects) > 0 {
+		due.After = suspects[len(suspects)-1]
+	}
 	err := export.Entries(func(ctx context.Context) iter.Seq2[*store.Entry, error] {
 		return unexpired(v.Entries(ctx, due, filter.OldestFirst, 0, store.Payloads(f.config.Payloads)))
 	}).Each(ctx, func(entry *store.Entry) error {
