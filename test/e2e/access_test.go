@@ -58,7 +58,7 @@ func TestNothingIsOpenWithoutATokenAndItsScope(t *testing.T) {
 	})
 
 	t.Run("payloads need their own scope", func(t *testing.T) {
-		for _, args := range [][]string{{"search", "--json"}, {"trace", "--call-id", call}} {
+		for _, args := range [][]string{{"search", "--json", "--call-id", call}, {"trace", "--call-id", call}} {
 			if out := mustCLI(t, up, "viewer", args...); strings.Contains(out, "c-4411") {
 				t.Errorf("%q showed a payload", args)
 			}
