@@ -25,18 +25,25 @@ func (t *numbering) hashSeed() maphash.Seed {
 	return t.seed
 }
 
+// home is the first slot to try for a hash, or for a slot that holds one.
+func (t *numbering) home(hash uint64) uint64 { return hash >> 32 & uint64(len(t.slots)-1) }
+
+// numberIn returns a slot's number, and whether it may be that of a key with the hash.
+func numberIn(slot, hash uint64) (n int, may bool) {
+	return int(uint32(slot)) - 1, slot != 0 && slot>>32 == hash>>32
+}
+
 // number returns that of the key with a hash for which is holds, or else a new one.
 func (t *numbering) number(hash uint64, is func(n int) bool) (n int, isNew bool) {
-	hash >>= 32
 	mask := uint64(len(t.slots) - 1)
-	i := hash & mask
+	i := t.home(hash)
 	for ; t.slots[i] != 0; i = (i + 1) & mask {
-		if n := int(uint32(t.slots[i])) - 1; t.slots[i]>>32 == hash && is(n) {
+		if n, may := numberIn(t.slots[i], hash); may && is(n) {
 			return n, false
 		}
 	}
 	t.len++
-	t.slots[i] = hash<<32 | uint64(t.len)
+	t.slots[i] = hash>>32<<32 | uint64(t.len)
 	if 2*t.len > len(t.slots) {
 		t.grow()
 	}
@@ -51,7 +58,7 @@ func (t *numbering) grow() {
 		if slot == 0 {
 			continue
 		}
-		i := slot >> 32 & mask
+		i := t.home(slot)
 		for t.slots[i] != 0 {
 			i = (i + 1) & mask
 		}
@@ -68,13 +75,32 @@ type keyTable struct {
 
 func (t *keyTable) key(n int) []byte { return t.keys[n*t.width:][:t.width] }
 
-// number finds or adds a key.
-func (t *keyTable) number(key []byte) int {
-	n, isNew := t.numbers.number(maphash.Bytes(t.numbers.hashSeed(), key), func(n int) bool { return bytes.Equal(t.key(n), key) })
-	if isNew {
-		t.keys = append(roomFor(t.keys, len(key)), key...)
+// batchSize is the most keys that are numbered together.
+const batchSize = 128
+
+// number finds or adds as many keys, laid end to end, as there is room for in numbers. It
+// first fetches all their slots, so that a large table's cache misses overlap.
+func (t *keyTable) number(keys []byte, numbers []int) {
+	var hashes, slots [batchSize]uint64
+	seed := t.numbers.hashSeed()
+	for i := range numbers {
+		hashes[i] = maphash.Bytes(seed, keys[i*t.width:][:t.width])
 	}
-	return n
+	for i := range numbers {
+		slots[i] = t.numbers.slots[t.numbers.home(hashes[i])]
+	}
+	for i := range numbers {
+		key := keys[i*t.width:][:t.width]
+		is := func(n int) bool { return bytes.Equal(t.key(n), key) }
+		n, found := numberIn(slots[i], hashes[i])
+		if !found || !is(n) {
+			var isNew bool
+			if n, isNew = t.numbers.number(hashes[i], is); isNew {
+				t.keys = append(roomFor(t.keys, len(key)), key...)
+			}
+		}
+		numbers[i] = n
+	}
 }
 
 // roomFor doubles a slice that lacks room. append would copy a large one four times as often.

@@ -245,7 +245,12 @@ func TestTheLargestGroupsAreThoseOfAFullSort(t *testing.T) {
 		for i, link := range rapid.SliceOf(rapid.Uint32Range(0, 40)).Draw(t, "links") {
 			_ = tally.Add(&pb.Event{Position: uint64(i + 1), Link: link})
 		}
-		n, want := rapid.IntRange(0, 12).Draw(t, "n"), slices.Collect(tally.Groups())
+		var want []Group
+		for g := range tally.Groups() {
+			g.Values = slices.Clone(g.Values)
+			want = append(want, g)
+		}
+		n := rapid.IntRange(0, 12).Draw(t, "n")
 		slices.SortStableFunc(want, func(a, b Group) int { return int(b.Count) - int(a.Count) })
 		if got := tally.Largest(n); fmt.Sprint(got) != fmt.Sprint(want[:min(n, len(want))]) {
 			t.Fatalf("got %v of %v", got, want)

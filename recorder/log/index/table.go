@@ -1,6 +1,7 @@
 package index
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -20,6 +21,34 @@ func (p *planes) at(row uint32) (n uint16) {
 		n |= uint16(p.high[row]) << 8
 	}
 	return n
+}
+
+// find appends the rows from first to last that have a number. The planes have several.
+func (p *planes) find(rows []uint32, n uint16, first, last int) []uint32 {
+	for row := first; row <= last; row++ {
+		gap := bytes.IndexByte(p.low[row:last+1], byte(n))
+		if gap < 0 {
+			break
+		}
+		row += gap
+		if p.at(uint32(row)) == n {
+			rows = append(rows, uint32(row))
+		}
+	}
+	return rows
+}
+
+// keep leaves the rows whose numbers pass. Each row is written whether or not it
+// stays, which spares the processor a branch that it could not predict.
+func (p *planes) keep(rows []uint32, passes []bool) []uint32 {
+	kept := 0
+	for _, row := range rows {
+		rows[kept] = row
+		if passes[p.at(row)] {
+			kept++
+		}
+	}
+	return rows[:kept]
 }
 
 func (p *planes) add(n uint16) { p.low, p.high = append(p.low, byte(n)), append(p.high, byte(n>>8)) }
@@ -88,21 +117,24 @@ func (t *table) matching(buffer []uint32, selections []selection, first, last in
 			return rows[:0]
 		case s.n == len(passes):
 		case narrowed:
-			rows = slices.DeleteFunc(rows, func(row uint32) bool { return !passes[codes.at(row)] })
+			rows = codes.keep(rows, passes)
+		case s.n == 1:
+			rows, narrowed = codes.find(rows, uint16(slices.Index(passes, true)), first, last), true
 		default:
-			narrowed = true
-			for row := uint32(first); row <= uint32(last); row++ {
-				if passes[codes.at(row)] {
-					rows = append(rows, row)
-				}
-			}
+			rows, narrowed = codes.keep(everyRow(rows, first, last), passes), true
 		}
 	}
 	if !narrowed {
-		rows = slices.Grow(rows, last-first+1)
-		for row := first; row <= last; row++ {
-			rows = append(rows, uint32(row))
-		}
+		rows = everyRow(rows, first, last)
+	}
+	return rows
+}
+
+// everyRow lists the rows from first to last, in the memory of buffer.
+func everyRow(buffer []uint32, first, last int) []uint32 {
+	rows := slices.Grow(buffer[:0], last-first+1)[:last-first+1]
+	for i := range rows {
+		rows[i] = uint32(first + i)
 	}
 	return rows
 }

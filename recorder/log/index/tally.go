@@ -1,6 +1,7 @@
 package index
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
@@ -88,10 +89,12 @@ func (t *Tally) codeOf(i int, value string) uint32 {
 // Add counts one event.
 func (t *Tally) Add(e *pb.Event) error {
 	for i, f := range t.fields {
-		t.setCode(i, t.codeOf(i, f.Of(e)))
+		setCode(t.key, i, t.codeOf(i, f.Of(e)))
 	}
-	t.setTime(timeOf(e))
-	t.count(1, e.Position, e.Position, 0)
+	t.setTime(t.key, timeOf(e))
+	var group [1]int
+	t.keys.number(t.key, group[:])
+	t.count(group[0], 1, e.Position, e.Position, 0)
 	return t.checkSize()
 }
 
@@ -100,45 +103,61 @@ func (t *Tally) addRows(from *table, rows []uint32, at int64) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	// The table's codes become the tally's as they are met, so that a value that
-	// the filter left out costs nothing.
-	type varying struct {
-		*column
-		field int
-		known []uint32 // the tally's code plus 1
-	}
 	var columns []varying
 	for i, f := range t.fields {
 		if c := &from.columns[f]; c.distinct == 1 {
-			t.setCode(i, t.codeOf(i, c.values.at(0)))
+			setCode(t.key, i, t.codeOf(i, c.values.at(0)))
 		} else {
 			columns = append(columns, varying{c, i, make([]uint32, c.distinct)})
 		}
 	}
-	t.setTime(at)
+	t.setTime(t.key, at)
 	base, child := from.node.First(), uint16(1)<<(from.node.Index%fanout)
 	rows, stats := t.fold(from, rows)
-	for i, row := range rows {
-		for _, c := range columns {
+	keys := bytes.Repeat(t.key, min(len(rows), batchSize))
+	var groups [batchSize]int
+	for batch := range slices.Chunk(rows, batchSize) {
+		t.fillKeys(keys, from, columns, batch)
+		t.keys.number(keys, groups[:len(batch)])
+		for i, row := range batch {
+			s := from.stat(row)
+			if stats != nil {
+				s, stats = stats[0], stats[1:]
+			}
+			if from.children.low != nil {
+				child = from.children.at(row) // It is a wider rollup of the node being built.
+			}
+			t.count(groups[i], uint64(s.count), base+uint64(s.first), base+uint64(s.last), child)
+		}
+	}
+	return t.checkSize()
+}
+
+// varying is a column whose rows differ. Its codes become the tally's as they are
+// met, so that a value that the filter left out costs nothing.
+type varying struct {
+	*column
+	field int
+	known []uint32 // the tally's code plus 1
+}
+
+// fillKeys writes what varies of each row's key.
+func (t *Tally) fillKeys(keys []byte, from *table, columns []varying, rows []uint32) {
+	width := len(t.key)
+	for _, c := range columns {
+		for i, row := range rows {
 			code := c.codes.at(row)
 			if c.known[code] == 0 {
 				c.known[code] = t.codeOf(c.field, c.values.at(int(code))) + 1
 			}
-			t.setCode(c.field, c.known[code]-1)
+			setCode(keys[i*width:], c.field, c.known[code]-1)
 		}
-		if from.times != nil {
-			t.setTime(from.times[row])
-		}
-		s := from.stat(row)
-		if stats != nil {
-			s = stats[i]
-		}
-		if from.children.low != nil {
-			child = from.children.at(row) // It is a wider rollup of the node being built.
-		}
-		t.count(uint64(s.count), base+uint64(s.first), base+uint64(s.last), child)
 	}
-	return t.checkSize()
+	if from.times != nil {
+		for i, row := range rows {
+			t.setTime(keys[i*width:], from.times[row])
+		}
+	}
 }
 
 // fold sums up the rows that fall in one group, where the groups are so few that
@@ -176,11 +195,11 @@ func (t *Tally) fold(from *table, rows []uint32) ([]uint32, []stat) {
 	return firsts, stats
 }
 
-func (t *Tally) setCode(field int, code uint32) { binary.LittleEndian.PutUint32(t.key[4*field:], code) }
+func setCode(key []byte, field int, code uint32) { binary.LittleEndian.PutUint32(key[4*field:], code) }
 
-func (t *Tally) setTime(at int64) {
+func (t *Tally) setTime(key []byte, at int64) {
 	if t.interval > 0 {
-		binary.LittleEndian.PutUint64(t.key[4*len(t.fields):], uint64(t.intervalOf(at)))
+		binary.LittleEndian.PutUint64(key[4*len(t.fields):], uint64(t.intervalOf(at)))
 	}
 }
 
@@ -191,9 +210,8 @@ func (t *Tally) intervalOf(at int64) int64 {
 	return at - (at%t.interval+t.interval)%t.interval
 }
 
-// count adds to the group that t.key names.
-func (t *Tally) count(n, first, last uint64, child uint16) {
-	i := t.keys.number(t.key)
+// count adds to the i-th group, which may be the next new one.
+func (t *Tally) count(i int, n, first, last uint64, child uint16) {
 	if i == len(t.groups) {
 		t.groups = append(roomFor(t.groups, 1), tallied{first: math.MaxUint64})
 	}
@@ -224,11 +242,13 @@ func (t *Tally) Total() (total uint64) {
 	return total
 }
 
-// Groups yields the groups in the order in which they were first met.
+// Groups yields the groups in the order in which they were first met. Each one's
+// Values takes the place of those before, though the strings in it can be kept.
 func (t *Tally) Groups() iter.Seq[Group] {
 	return func(yield func(Group) bool) {
+		values := make([]string, len(t.fields))
 		for i := range t.groups {
-			if !yield(t.group(i)) {
+			if !yield(t.group(i, values)) {
 				return
 			}
 		}
@@ -257,14 +277,14 @@ func (t *Tally) Largest(n int) []Group {
 	slices.SortFunc(order, compare)
 	groups := make([]Group, min(n, len(order)))
 	for i := range groups {
-		groups[i] = t.group(order[i])
+		groups[i] = t.group(order[i], make([]string, len(t.fields)))
 	}
 	return groups
 }
 
-func (t *Tally) group(n int) Group {
+func (t *Tally) group(n int, values []string) Group {
 	g := &t.groups[n]
-	group := Group{Values: make([]string, len(t.fields)), Count: g.count, First: g.first, Last: g.last}
+	group := Group{Values: values, Count: g.count, First: g.first, Last: g.last}
 	for i := range t.fields {
 		group.Values[i] = t.values[i].at(int(t.code(n, i)))
 	}
