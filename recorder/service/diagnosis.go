@@ -60,7 +60,7 @@ func (s *Service) ListAgents(ctx context.Context, in *pb.ListAgentsRequest) (*pb
 	if err != nil {
 		return nil, err
 	}
-	survey, err := diagnosis.NewSurvey(ctx, v, h, diagnosis.Request{Since: since, Until: until})
+	survey, err := diagnosis.NewSurvey(ctx, v, h, diagnosis.Request{Since: since, Until: until, WorstOnly: true})
 	if err != nil {
 		return nil, err
 	}

@@ -37,6 +37,8 @@ type Request struct {
 	// Until is zero for a period that has no end.
 	Since, Until time.Time
 	Limit        int
+	// WorstOnly lets a Survey leave out all but each agent's first finding.
+	WorstOnly bool
 	// Patience is the longest that a call can run.
 	Patience time.Duration
 	// AccessFile is the file's name, for remedies.
@@ -56,8 +58,6 @@ type inquiry struct {
 	period, past filter.Filter
 	successes    map[history.Tool][]success
 	suspended    map[string]*pb.Suspension
-	// rough is set if the successes do not tell their chains.
-	rough bool
 	// present judges states and remedies. It is this inquiry, unless the period is over.
 	present *inquiry
 	out     *pb.DiagnoseAgentResponse

@@ -1,7 +1,6 @@
 package diagnosis
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -43,6 +42,9 @@ type failures struct {
 	// invented is set if some of them named a tool that did not exist.
 	invented bool
 }
+
+// blamesAnother reports whether the refusing link is not the calling agent.
+func (k key) blamesAnother() bool { return k.linkAgent != "" && k.linkAgent != k.agent }
 
 // calls narrows a filter to the cause's agent and tool.
 func (k key) calls(f filter.Filter) filter.Filter {
@@ -116,8 +118,12 @@ func (t tally) add(k key, count, first, last uint64) *failures {
 	if k.tool.Server == otherNames || strings.HasSuffix(k.tool.Name, otherNames) || k.linkAgent == otherNames {
 		k.tool, k.link, k.linkAgent, k.strangers = history.Tool{}, "", "", true
 	}
-	f := cmp.Or(t[k], &failures{key: k, first: first})
-	t[k], f.count, f.first, f.last = f, f.count+count, min(f.first, first), max(f.last, last)
+	f := t[k]
+	if f == nil {
+		f = &failures{key: k, first: first}
+		t[k] = f
+	}
+	f.count, f.first, f.last = f.count+count, min(f.first, first), max(f.last, last)
 	return f
 }
 

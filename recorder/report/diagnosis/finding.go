@@ -75,7 +75,7 @@ func (f *Finding) Story(ctx context.Context) (Story, error) {
 		}
 		return Story{f.token.last.Reason, []*pb.Change{removal}, f.token.Remedy}, nil
 	case f.lost != nil:
-		return Story{f.lost.Reason, f.lost.Changes, f.q.remedyForLoss(f.lost)}, nil
+		return Story{f.lost.Reason, f.q.changesThatLost(f.lost), f.q.remedyForLoss(f.lost)}, nil
 	}
 	c, err := f.q.explain(ctx, f.failures)
 	return Story{c.GetReason(), c.GetChanges(), c.GetRemedy()}, err
@@ -86,9 +86,10 @@ func (f *Finding) Began(ctx context.Context) (time.Time, error) {
 	switch {
 	case f.token != nil:
 		return f.token.First.AsTime(), nil
-	case f.lost != nil && len(f.lost.Changes) > 0:
-		return f.lost.Changes[len(f.lost.Changes)-1].Time.AsTime(), nil
 	case f.lost != nil:
+		if changes := f.q.changesThatLost(f.lost); len(changes) > 0 {
+			return changes[len(changes)-1].Time.AsTime(), nil
+		}
 		return f.lost.LastSuccess.Time.AsTime(), nil
 	}
 	var began *pb.Event

@@ -25,8 +25,9 @@ func (q *inquiry) findLostTools(ctx context.Context) error {
 	uses, err := q.view.At(ctx, slices.Collect(maps.Keys(lost)), store.WithoutPayloads)
 	for _, use := range slices.Backward(uses) {
 		if use.Time.AsTime().After(q.Since.Add(-memory)) {
-			t := q.explainLoss(lost[use.Position], use)
-			t.Remedy = q.remedyForLoss(t)
+			t := lost[use.Position]
+			t.LastSuccess = use
+			t.Changes, t.Remedy = q.changesThatLost(t), q.remedyForLoss(t)
 			t.Restored, q.out.LostTools = t.Remedy == nil, append(q.out.LostTools, t)
 		}
 	}
@@ -70,13 +71,11 @@ func (q *inquiry) whyHidden(tool history.Tool, upstreams map[string][]*pb.Upstre
 	return &pb.LostTool{Code: d.Code, Reason: d.Reason}
 }
 
-// explainLoss adds what took a tool away.
-func (q *inquiry) explainLoss(t *pb.LostTool, lastUse *pb.Event) *pb.LostTool {
+// changesThatLost returns what took a tool away after its last success.
+func (q *inquiry) changesThatLost(t *pb.LostTool) []*pb.Change {
 	tool := history.Tool{Server: t.Server, Name: t.Tool}
-	t.LastSuccess = lastUse
-	t.Changes = q.changesAfter(lastUse, q.end, q.policy.Digest(), history.Scope{Agents: []string{q.Agent}, Tool: tool})
-	t.Changes = notUndone(t.Changes, q.lastAllowed(tool.Call(q.Agent), t.Code, lastUse.Position, math.MaxUint64))
-	return t
+	changes := q.changesAfter(t.LastSuccess, q.end, q.policy.Digest(), history.Scope{Agents: []string{q.Agent}, Tool: tool})
+	return notUndone(changes, q.lastAllowed(tool.Call(q.Agent), t.Code, t.LastSuccess.Position, math.MaxUint64))
 }
 
 // remedyForLoss returns what would bring a tool back, or nil if it is back.

@@ -24,21 +24,44 @@ const (
 	stateObserved     = "observed"
 )
 
-// state says how a cause stands. Failures after which a call worked stay over, even if the
-// tool has been lost again since: that has a beginning of its own.
+// standing is a cause with the position of the newest like success, or 0.
+type standing struct {
+	*pb.Cause
+	newestSuccess uint64
+}
+
 func (q *inquiry) state(ctx context.Context, c *pb.Cause, newestSuccess uint64) (string, error) {
-	state := q.stateByPolicy(c, newestSuccess)
-	if state != stateFailing || newestSuccess <= c.Last.Position {
-		return state, nil
+	states, err := q.states(ctx, standing{c, newestSuccess})
+	return states[0], err
+}
+
+// states says how some causes stand, with at most one read. Failures after which a call worked
+// stay over, even if the tool has been lost again since: that has a beginning of its own.
+func (q *inquiry) states(ctx context.Context, causes ...standing) ([]string, error) {
+	states := make([]string, len(causes))
+	var doubtful []int
+	var positions []uint64
+	for i, c := range causes {
+		switch states[i] = q.stateByPolicy(c.Cause, c.newestSuccess); {
+		case states[i] != stateFailing || c.newestSuccess <= c.Last.Position:
+		case q.lastAllowedAgain(c.Cause, c.Last.Position, c.newestSuccess) != 0:
+			states[i] = stateRecovered
+		default:
+			doubtful, positions = append(doubtful, i), append(positions, c.Last.Position, c.newestSuccess)
+		}
 	}
-	if q.lastAllowedAgain(c, c.Last.Position, newestSuccess) != 0 {
-		return stateRecovered, nil
+	events, err := q.view.At(ctx, positions, store.WithoutPayloads)
+	at := make(map[uint64]*pb.Event, len(events))
+	for _, e := range events {
+		at[e.Position] = e
 	}
-	both, err := q.view.At(ctx, []uint64{c.Last.Position, newestSuccess}, store.WithoutPayloads)
-	if len(both) == 2 && startOf(both[1]).After(both[0].Time.AsTime()) && both[1].Replica == both[0].Replica {
-		state = stateRecovered
+	for _, i := range doubtful {
+		failure, success := at[causes[i].Last.Position], at[causes[i].newestSuccess]
+		if failure != nil && success != nil && startOf(success).After(failure.Time.AsTime()) && success.Replica == failure.Replica {
+			states[i] = stateRecovered
+		}
 	}
-	return state, err
+	return states, err
 }
 
 // lastAllowedAgain is lastAllowed for a cause's calls. It is 0 unless the policy refused them.

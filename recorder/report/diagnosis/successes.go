@@ -58,9 +58,6 @@ func (q *inquiry) likeSuccesses(k key) (found bool, last uint64) {
 		candidates = slices.Concat(slices.Collect(maps.Values(q.successes))...)
 	}
 	exact := true
-	if q.rough && k.linkAgent != "" && k.linkAgent != k.agent {
-		k.linkAgent, exact = "", false
-	}
 	for _, s := range candidates {
 		if s.agent() == k.agent && s.proposal == k.proposal && (k.linkAgent == "" || slices.Contains(s.chain, k.linkAgent)) &&
 			(!s.observed || k.kind != typeWouldRefuse) {
@@ -94,7 +91,7 @@ func (q *inquiry) successBefore(ctx context.Context, k key, position uint64) (*p
 	}
 	f := k.calls(q.past)
 	f.Before = position
-	if k.linkAgent != "" && k.linkAgent != k.agent {
+	if k.blamesAnother() {
 		f = f.And(filter.HasLink(k.linkAgent))
 	}
 	if k.kind == typeWouldRefuse {

@@ -76,7 +76,7 @@ func NewSurvey(ctx context.Context, v *store.View, h *history.History, request R
 	agents := map[string]*Agent{}
 	add := func(name, owner string, removed bool) {
 		own := *q
-		own.Agent, own.rough, own.successes, own.present = name, true, map[history.Tool][]success{}, &own
+		own.Agent, own.successes, own.present = name, map[history.Tool][]success{}, &own
 		agents[name] = &Agent{AgentState: &pb.AgentState{Agent: name, Owner: owner}, q: &own, failures: tally{}, removed: removed}
 	}
 	for _, token := range h.Tokens {
@@ -92,6 +92,9 @@ func NewSurvey(ctx context.Context, v *store.View, h *history.History, request R
 		group.Go(func() error { return count(counting, agents) })
 	}
 	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	if err := s.countDelegated(ctx, agents); err != nil {
 		return nil, err
 	}
 	group, judging := errgroup.WithContext(ctx)
@@ -145,28 +148,6 @@ func (s *Survey) countFailures(ctx context.Context, agents map[string]*Agent) er
 		}
 	}
 	return nil
-}
-
-// countSuccesses leaves out the chains, which would multiply the groups.
-func (s *Survey) countSuccesses(ctx context.Context, agents map[string]*Agent) error {
-	q := s.whole
-	add := func(agent string, tool history.Tool, proposal bool, last uint64) {
-		if a := agents[agent]; a != nil {
-			a.q.successes[tool] = append(a.q.successes[tool], success{chain: []string{agent}, proposal: proposal, last: last})
-		}
-	}
-	calls, err := q.view.Count(ctx, succeeded(q.past), 0, event.FieldAgent, event.FieldServer, event.FieldTool, event.FieldMethod)
-	if err != nil {
-		return err
-	}
-	for g := range calls.Groups() {
-		add(g.Values[0], history.Called(g.Values[1], g.Values[3], g.Values[2]), false, g.Last)
-	}
-	proposals, err := verdicts.Released(ctx, q.view, q.past)
-	for _, g := range proposals {
-		add(g.Agent(), g.Tool, true, g.Last)
-	}
-	return err
 }
 
 func (s *Survey) countCalls(ctx context.Context, agents map[string]*Agent) error {

@@ -2,6 +2,7 @@ package diagnosis_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -171,4 +172,48 @@ func TestTwoBadEditsAreBothUndone(t *testing.T) {
 	f.Call(get)
 	cause := f.why("a").Causes[0]
 	f.want(strings.Contains(cause.Remedy.Advice, "undo the edit") && strings.Contains(cause.Remedy.Advice, "give it back"), cause)
+}
+
+func TestAnAgentFailsByItsNewestRefusedDelegationThatOnceWorked(t *testing.T) {
+	const agents, links, tools = 12, 5, 8
+	f, random := start(t), rand.New(rand.NewPCG(1, 2))
+	f.today()
+	load := func(ofLinks policy.Role) {
+		access := roles{}
+		for i := range agents {
+			access[fmt.Sprint("agent", i)], access[fmt.Sprint("link", i%links)] = Role("*"), ofLinks
+		}
+		f.Load(Access(access))
+	}
+	delegated := func(agent, n int) Call {
+		return Call{Chain: fmt.Sprintf("link%d,agent%d", n%links, agent), Tool: fmt.Sprint("db__tool", n/links)}
+	}
+	for i := range tools {
+		f.Pin("db", fmt.Sprint("tool", i))
+	}
+	load(Role("*"))
+	worked := map[string]bool{}
+	for agent := range agents {
+		for _, n := range random.Perm(links * tools)[:agent%4] {
+			f.Call(delegated(agent, n))
+			worked[fmt.Sprint(delegated(agent, n))] = true
+		}
+	}
+	load(Role())
+	want := map[string]string{}
+	for agent := range agents {
+		name := fmt.Sprint("agent", agent)
+		want[name] = "ok "
+		for _, n := range random.Perm(links * tools)[:30] {
+			refusal := f.Call(delegated(agent, n))
+			if worked[fmt.Sprint(delegated(agent, n))] {
+				want[name] = fmt.Sprintf("failing its calls of db__%s for %s are refused", refusal.Tool, refusal.LinkAgent)
+			}
+		}
+		f.Call(Call{Chain: name, Tool: "db__tool0"})
+	}
+	_, listed := f.agents("")
+	for name, state := range want {
+		f.want(listed[name].State+" "+listed[name].Summary == state, []any{listed[name], state})
+	}
 }

@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -38,13 +39,31 @@ func (s Scope) whole() bool { return s.Tool.Name == "" }
 
 // PolicyChanges returns the edits that came into force after one time and up to
 // another, oldest first. The first policy of the log is no edit.
-func (h *History) PolicyChanges(after, until time.Time, scope Scope) (changes []*pb.Change) {
-	for i, version := range h.Versions {
-		if i > 0 && version.Time.After(after) && !version.Time.After(until) {
-			changes = append(changes, scope.compare(h.Versions[i-1].Document, version)...)
+func (h *History) PolicyChanges(after, until time.Time, scope Scope) []*pb.Change {
+	return slices.Collect(h.edits(after, until, scope))
+}
+
+// Edited reports whether anything within a scope was edited up to a time.
+func (h *History) Edited(until time.Time, scope Scope) bool {
+	for range h.edits(time.Time{}, until, scope) {
+		return true
+	}
+	return false
+}
+
+func (h *History) edits(after, until time.Time, scope Scope) iter.Seq[*pb.Change] {
+	return func(yield func(*pb.Change) bool) {
+		for i, version := range h.Versions {
+			if i == 0 || !version.Time.After(after) || version.Time.After(until) {
+				continue
+			}
+			for _, change := range scope.compare(h.Versions[i-1].Document, version) {
+				if !yield(change) {
+					return
+				}
+			}
 		}
 	}
-	return changes
 }
 
 // Difference returns the edits that lead from one policy straight to another. They
