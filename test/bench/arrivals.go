@@ -10,28 +10,34 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
+	"github.com/flightrec/flightrec/internal/clock"
 	"github.com/flightrec/flightrec/internal/event"
 	"github.com/flightrec/flightrec/internal/stream"
 	"github.com/flightrec/flightrec/test/workload"
 )
 
-// arrive publishes 1,000 calls a second from another seed, for as long as more says
-// so of each.
-func (q *querier) arrive(ctx context.Context, st *stream.Stream, seed uint64, more func(i int, callID string, start time.Time) bool) error {
-	shape := q.shape
-	shape.Seed, shape.Pinned = shape.Seed+seed, false
-	g, err := workload.New(shape)
-	if err != nil {
-		return err
+// sequel returns more calls of the workload, other ones for each n.
+func (q *querier) sequel(n uint64) (*workload.Generator, error) {
+	g, err := workload.New(q.shape)
+	if err == nil {
+		g.Sequel(n)
 	}
-	g.Next() // The other seed's policy is not in force.
+	return g, err
+}
+
+// arrive publishes 1,000 calls a second, for as long as more says so of each.
+func arrive(ctx context.Context, st *stream.Stream, g *workload.Generator, more func(i int, callID string, start time.Time) bool) error {
 	publisher := stream.NewPublisher(st, stream.PublisherOptions{})
 	for i, begin := 0, time.Now(); ; i++ {
 		time.Sleep(time.Until(begin.Add(time.Duration(i) * time.Millisecond)))
-		call, ending, start := g.Next(), g.Next(), time.Now()
-		call.Event.Time, ending.Event.Time = nil, nil
-		publisher.Enqueue(call, ending)
-		if !more(i, call.Event.CallId, start) {
+		var records []event.Record
+		for len(records) == 0 || records[len(records)-1].Event.Outcome == "" {
+			next := g.Next()
+			next.Event.Time, records = nil, append(records, next)
+		}
+		callID, start := records[len(records)-1].Event.CallId, time.Now()
+		publisher.Enqueue(records...)
+		if !more(i, callID, start) {
 			return publisher.Close(ctx)
 		}
 	}
@@ -45,13 +51,17 @@ func (q *querier) untilSearchable(ctx context.Context, st *stream.Stream, more f
 		callID string
 		start  time.Time
 	}
+	g, err := q.sequel(1)
+	if err != nil {
+		return nil, err
+	}
 	arrivals := make(chan arrival, int(patience/(20*time.Millisecond)))
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(arrivals)
-		return q.arrive(ctx, st, 1, func(i int, callID string, start time.Time) bool {
+		return arrive(ctx, st, g, func(i int, callID string, start time.Time) bool {
 			if i%20 == 0 {
 				arrivals <- arrival{callID, start}
 			}
@@ -83,7 +93,7 @@ func (q *querier) untilSearchable(ctx context.Context, st *stream.Stream, more f
 		}
 		return nil
 	})
-	err := group.Wait()
+	err = group.Wait()
 	return delays, err
 }
 
@@ -112,13 +122,44 @@ func (q *querier) duringIngest(ctx context.Context, stream *stream.Stream, r *re
 	return nil
 }
 
-func (q *querier) everyMethodDuringIngest(ctx context.Context, stream *stream.Stream, r *report) error {
-	timing, done := context.WithCancel(ctx)
+// meanwhile has a workload's calls arrive for as long as some work takes.
+func meanwhile(ctx context.Context, stream *stream.Stream, g *workload.Generator, work func() error) error {
+	working, done := context.WithCancel(ctx)
 	var group errgroup.Group
 	group.Go(func() error {
-		return q.arrive(ctx, stream, 2, func(int, string, time.Time) bool { return timing.Err() == nil })
+		return arrive(ctx, stream, g, func(int, string, time.Time) bool { return working.Err() == nil })
 	})
-	err := q.everyMethod(ctx, r)
+	err := work()
 	done()
 	return errors.Join(err, group.Wait())
+}
+
+func (q *querier) everyMethodDuringIngest(ctx context.Context, stream *stream.Stream, r *report) error {
+	g, err := q.sequel(2)
+	if err != nil {
+		return err
+	}
+	return meanwhile(ctx, stream, g, func() error { return q.everyMethod(ctx, r) })
+}
+
+// duringOutage times what on-call asks when an edit of the policy has made every agent fail.
+func (q *querier) duringOutage(ctx context.Context, stream *stream.Stream, r *report) error {
+	g, err := q.sequel(3)
+	if err == nil {
+		err = g.RevokeAll()
+	}
+	if err != nil {
+		return err
+	}
+	return meanwhile(ctx, stream, g, func() error {
+		clock.Sleep(ctx, 5*q.duration)
+		for _, page := range []string{"/agents", "/agents/" + workload.Agent(0)} {
+			took, err := median(3, func() error { return q.rest(ctx, page) })
+			if err != nil {
+				return err
+			}
+			r.within("The page "+page, took, pageLimit)
+		}
+		return nil
+	})
 }

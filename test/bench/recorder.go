@@ -70,6 +70,10 @@ func benchRecorder(ctx context.Context, s settings, r *report) error {
 	if err := q.everyMethodDuringIngest(ctx, stream, r); err != nil {
 		return err
 	}
+	r.ratios("Recorder, while a bad edit has every call refused")
+	if err := q.duringOutage(ctx, stream, r); err != nil {
+		return err
+	}
 	r.ratios("Recorder, over the whole run")
 	r.memory("Peak memory", recorder.peakMB(), 300)
 	return nil

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -49,6 +50,7 @@ const ToolsPerServer = 20
 // Generator yields the events of a workload. It is not safe for concurrent use.
 type Generator struct {
 	shape  Shape
+	source *rand.PCG
 	random *rand.Rand
 	policy *policy.Policy
 
@@ -87,20 +89,16 @@ func New(shape Shape) (*Generator, error) {
 	shape.Agents, shape.Tools = cmp.Or(shape.Agents, 200), max(cmp.Or(shape.Tools, 500), 2*toolsPerAgent)
 	shape.ResultBytes = cmp.Or(shape.ResultBytes, 500)
 	shape.Start = cmp.Or(shape.Start, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))
-	g := &Generator{shape: shape, random: rand.New(rand.NewPCG(shape.Seed, 1)), holders: make([][]int, shape.Tools)}
+	source := rand.NewPCG(shape.Seed, 1)
+	g := &Generator{shape: shape, source: source, random: rand.New(source), holders: make([][]int, shape.Tools)}
 	zipf := func(n int) *rand.Zipf { return rand.NewZipf(g.random, skew, 1, uint64(n-1)) }
 	g.agents, g.ownTools, g.anyTools = zipf(shape.Agents), zipf(toolsPerAgent), zipf(shape.Tools)
 	g.vocabulary = vocabulary(g.random)
 	g.words = zipf(len(g.vocabulary))
 
-	var err error
-	if g.policy, err = policy.Compile(g.document()); err != nil {
-		return nil, fmt.Errorf("compile the workload's policy: %w", err)
+	if err := g.load(g.document()); err != nil {
+		return nil, err
 	}
-	g.pending = []event.Record{{Event: &pb.Event{
-		Time: timestamppb.New(shape.Start), Kind: event.KindPolicyLoaded, Replica: "gateway-1",
-		PolicyDigest: g.policy.Digest(), Policy: &pb.LoadedPolicy{Document: string(g.policy.Encoded())},
-	}}}
 	for i := 0; shape.Pinned && i < shape.Tools; i++ {
 		server, tool := Tool(i)
 		g.pending = append(g.pending, event.Record{Event: &pb.Event{
@@ -111,7 +109,35 @@ func New(shape Shape) (*Generator, error) {
 	return g, nil
 }
 
-// Policy is the one in force throughout.
+// Sequel makes a new generator yield only calls, and other ones for each n above 0. They are
+// the same agents' under the same policy, so they can follow the workload's own in a log.
+func (g *Generator) Sequel(n uint64) {
+	g.shape.Seed, g.pending = g.shape.Seed+n, nil
+	g.source.Seed(g.shape.Seed, 1)
+}
+
+// RevokeAll empties every role, as a bad edit of the policy would.
+func (g *Generator) RevokeAll() error {
+	d := g.policy.Document()
+	d.Roles = maps.Clone(d.Roles)
+	for name := range d.Roles {
+		d.Roles[name] = policy.Role{}
+	}
+	return g.load(d)
+}
+
+func (g *Generator) load(d policy.Document) (err error) {
+	if g.policy, err = policy.Compile(d); err != nil {
+		return fmt.Errorf("compile the workload's policy: %w", err)
+	}
+	g.pending = append(g.pending, event.Record{Event: &pb.Event{
+		Time: timestamppb.New(g.shape.Start.Add(time.Duration(g.calls) * time.Second)), Kind: event.KindPolicyLoaded, Replica: "gateway-1",
+		PolicyDigest: g.policy.Digest(), Policy: &pb.LoadedPolicy{Document: string(g.policy.Encoded())},
+	}})
+	return nil
+}
+
+// Policy is the one in force.
 func (g *Generator) Policy() *policy.Policy { return g.policy }
 
 // document gives each agent its own tools. The last few tools are barred to all:
