@@ -41,28 +41,48 @@ func (x *Index) columnFromRows(ctx context.Context, key Key) (*piece, error) {
 	return &piece{rows: StripeSize, column: column{codes, values.len(), values.list}}, nil
 }
 
-// blanks returns those of some fields that a higher node lacks and that none of its events
-// has. Most old nodes are so, and their rollups then answer as if they had the field.
-func (x *Index) blanks(ctx context.Context, node Node, lacking fieldSet) (blanks fieldSet, _ error) {
-	for _, f := range lacking.fields() {
-		key := cacheKey{Key: Key{node, partOf(valuesTable, slotOf(f))}}
-		known := x.high.get(key)
-		if known == nil {
-			known = &piece{column: blankColumn(f)}
-			for e, err := range x.rows.WithAddedFields(ctx, node) {
-				if err != nil {
-					return 0, err
-				}
-				if f.Of(e) != known.column.at(0) {
-					known = &piece{}
-					break
-				}
+// blanks returns those of some added fields that no event of a higher node has. Any of its
+// rollups then answers as if it had them. Most old nodes are so, and most logs without principals.
+func (x *Index) blanks(ctx context.Context, node Node, h header, fields fieldSet) (blanks fieldSet, _ error) {
+	for _, f := range (fields &^ originalFields &^ h.sketched).fields() {
+		key := Key{node, partOf(valuesTable, slotOf(f))}
+		var values list
+		switch {
+		case f >= h.fields:
+			var err error
+			if values, err = x.blankFromRows(ctx, key); err != nil {
+				return 0, err
 			}
-			x.high.add(key, known)
+		case h.listed().has(f):
+			pieces, err := x.pieces(ctx, []Key{key})
+			if err != nil {
+				return 0, err
+			}
+			values = pieces[0].column.values
 		}
-		if known.column.distinct == 1 {
+		if values.len() == 1 && values.at(0) == blank(f) {
 			blanks |= setOf(f)
 		}
 	}
 	return blanks, nil
+}
+
+// blankFromRows makes the list of values that a higher node lacks if that is only the blank, and else none.
+func (x *Index) blankFromRows(ctx context.Context, key Key) (list, error) {
+	known := x.cache.get(cacheKey{Key: key})
+	if known == nil {
+		f, _ := key.Part.field()
+		known = &piece{column: blankColumn(f)}
+		for e, err := range x.rows.WithAddedFields(ctx, key.Node) {
+			if err != nil {
+				return list{}, err
+			}
+			if f.Of(e) != blank(f) {
+				known = &piece{}
+				break
+			}
+		}
+		x.cache.add(cacheKey{Key: key}, known)
+	}
+	return known.column.values, nil
 }

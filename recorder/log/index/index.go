@@ -32,26 +32,16 @@ type Rows struct {
 // Index answers queries from stored nodes, and keeps the parts that it used last.
 // Every whole node of a log must be stored. It is safe for concurrent use.
 type Index struct {
-	load LoadFunc
-	rows Rows
-
-	// Most queries read the few high nodes, so a sweep over the many low ones
-	// must not push them out.
-	high, low *cache
+	load  LoadFunc
+	rows  Rows
+	cache *cache
 
 	newest atomic.Pointer[Stripe]
 }
 
 // NewIndex returns an index that caches about cacheBytes of decoded parts.
 func NewIndex(load LoadFunc, rows Rows, cacheBytes int) *Index {
-	return &Index{load: load, rows: rows, high: newCache(cacheBytes * 3 / 4), low: newCache(cacheBytes / 4)}
-}
-
-func (x *Index) cacheOf(key Key) *cache {
-	if key.Node.Level >= 2 || key.Node.Level == 1 && (key.Part == slotHeader || key.Part == slotSketch) {
-		return x.high
-	}
-	return x.low
+	return &Index{load: load, rows: rows, cache: newCache(cacheBytes)}
 }
 
 // SetTail offers a snapshot of the newest stripe, which saves reading its events.
@@ -98,7 +88,7 @@ func (x *Index) pieces(ctx context.Context, keys []Key) ([]*piece, error) {
 	found := make([]*piece, len(keys))
 	var missing []Key
 	for i, key := range keys {
-		if found[i] = x.cacheOf(key).get(cacheKey{Key: key}); found[i] == nil {
+		if found[i] = x.cache.get(cacheKey{Key: key}); found[i] == nil {
 			missing = append(missing, key)
 		}
 	}
@@ -117,7 +107,7 @@ func (x *Index) pieces(ctx context.Context, keys []Key) ([]*piece, error) {
 		if found[i], err = x.pieceOf(ctx, key, loaded[key]); err != nil {
 			return nil, err
 		}
-		x.cacheOf(key).add(cacheKey{Key: key}, found[i])
+		x.cache.add(cacheKey{Key: key}, found[i])
 	}
 	return found, nil
 }

@@ -18,7 +18,7 @@ type step struct {
 	selections []selection
 	// unlisted has the fields of the conditions that the node has no values for.
 	unlisted fieldSet
-	// blanks has the fields of the walk that the node is too old for, and that none of its events has.
+	// blanks has the fields of the walk that were added, and that none of the node's events has.
 	blanks   fieldSet
 	hopeless bool
 	action   action
@@ -85,7 +85,7 @@ func (w *walk) sift(ctx context.Context, steps []step) (_ []step, size int, _ er
 	for i := range steps {
 		if s := &steps[i]; !s.open && s.node.Level > 0 {
 			var err error
-			if s.blanks, err = w.blanks(ctx, s.node, (fieldsOf(w.query)|w.counted())&^(1<<s.header.fields-1)); err != nil {
+			if s.blanks, err = w.blanks(ctx, s.node, s.header, fieldsOf(w.query)|w.counted()); err != nil {
 				return nil, 0, err
 			}
 		}
@@ -141,7 +141,7 @@ func (w *walk) recall(q question) *piece {
 	if q.Name == (filter.Name{}) {
 		return nil
 	}
-	return w.high.get(q.key())
+	return w.cache.get(q.key())
 }
 
 // ask answers some questions from their lists, and in the same read gets other parts.
@@ -162,7 +162,7 @@ func (w *walk) ask(ctx context.Context, questions []question, others []Key, size
 		s := selectFrom(q.Condition, pieces[i].column.values)
 		q.answer(s)
 		if q.header.sketched.has(q.Field) && q.Name != (filter.Name{}) {
-			w.high.add(q.key(), &piece{selection: s})
+			w.cache.add(q.key(), &piece{selection: s})
 		}
 	}
 	return pieces[len(questions):], nil

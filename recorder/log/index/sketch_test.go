@@ -46,9 +46,9 @@ func TestAnAbsentNameIsRuledOutWithoutReadingTheInventedOnes(t *testing.T) {
 func TestALongListIsTestedOnceForLikeConditions(t *testing.T) {
 	l, node := sharedLog(), Node{Level: 1, Index: 1}
 	x := l.index()
-	x.low = newCache(0)
 	for _, first := range []bool{true, false} {
 		l.read = nil
+		x.cache.low.Purge()
 		q, tally := filter.Filter{Conditions: []filter.Condition{filter.ReasonHas("NO INVENTED")}, After: node.First() - 1}, NewTally(nil, 0)
 		if err := x.Count(t.Context(), node.Last(), q, tally); err != nil || tally.Total() != StripeSize/2 {
 			t.Fatalf("counted %d (%v)", tally.Total(), err)
