@@ -25,7 +25,7 @@ const (
 	retryPause = 250 * time.Millisecond
 	// A batch that is not full waits this long after the one before, which keeps a
 	// trickle of events from costing a transaction each.
-	commitSpacing = 10 * time.Millisecond
+	commitSpacing = 25 * time.Millisecond
 	commitTimeout = 5 * time.Minute
 )
 
