@@ -125,6 +125,9 @@ func (x *exchange) read(r *http.Request) bool {
 	if err != nil || isCall(x.request.Method) { // Nothing else is recorded.
 		refusal = x.g.pipeline.AwaitRecording(x.call)
 	}
+	if err == nil && refusal == nil && x.request.ID != nil && x.request.Method != "" {
+		x.g.awaitPins(r.Context(), x.call, x.concerned) // Every wait comes before the policy is chosen.
+	}
 	if refusal = cmp.Or(x.g.pipeline.Received(r.Context(), x.call, err), refusal); refusal != nil {
 		x.turnAway(r, refusal, false)
 		return false
@@ -189,7 +192,6 @@ func (x *exchange) dispatch(ctx context.Context) {
 		return
 	}
 	ctx, span := x.g.tracing.serve(ctx, x)
-	x.g.awaitPins(ctx, x.call, x.concerned)
 	serve(x, ctx)
 	if isCall(r.Method) {
 		span.describe(x.call, r.Name)
