@@ -120,7 +120,7 @@ func (r *Report) holdAgainst(audit *integrity.Audit, trust checkpoint.Trust, own
 			r.Problems = append(r.Problems, integrity.Problem{First: min(r.SignedPosition, c.Size-1) + 1, Last: c.Size, What: fmt.Sprintf(
 				"they are not the events that %s checkpoint signs: the history was rewritten, or this is another log", whose)})
 		case root != c.Root:
-			r.fail("the log contradicts %s checkpoint of %d events", whose, c.Size)
+			r.fail("so %s checkpoint of %d events cannot be confirmed", whose, c.Size)
 		case unsigned == nil:
 			r.SignedPosition, counted = max(r.SignedPosition, c.Size), true
 		case strict:

@@ -1,8 +1,14 @@
 package health
 
 import (
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	pb "github.com/flightrec/flightrec/api/flightrec/v1"
+	"github.com/flightrec/flightrec/recorder/log/store"
 )
 
 func TestABacklogTellsAStallFromLagAndFromIdleness(t *testing.T) {
@@ -41,5 +47,20 @@ func TestAProblemKeepsItsBeginningAndAnOldLossBecomesANote(t *testing.T) {
 	later := m.judge(&Report{}, start.Add(2*time.Hour))
 	if len(later.Problems) != 1 || !later.Problems[0].Since.AsTime().Equal(start) || len(later.Notes) != 1 || len(later.Warnings) != 2 {
 		t.Errorf("got %v", later)
+	}
+}
+
+func TestALogThatGrowsFromTheArchiveIsNotStalled(t *testing.T) {
+	start, m := time.Now(), New(Options{})
+	waiting := &Stream{StreamInfo: &jetstream.StreamInfo{State: jetstream.StreamState{LastSeq: 5}}}
+	stalled := func(after time.Duration, position uint64) bool {
+		r := &Report{Stream: waiting, Log: &Log{View: &store.View{Head: store.Head{Position: position}}}}
+		return slices.ContainsFunc(m.judge(r, start.Add(after)).Problems, func(p *pb.Problem) bool { return p.Code == CodeIngestStalled })
+	}
+	if stalled(0, 100) || stalled(stalledAfter, 200) {
+		t.Error("a stall was reported while the log grew")
+	}
+	if !stalled(2*stalledAfter, 200) {
+		t.Error("no stall was reported once it stood still")
 	}
 }

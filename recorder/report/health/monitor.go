@@ -93,6 +93,9 @@ func (m *Monitor) Status(ctx context.Context) (*pb.GetStatusResponse, error) {
 func (m *Monitor) judge(r *Report, at time.Time) *pb.GetStatusResponse {
 	r.Now = at
 	if r.Log != nil {
+		if m.log != nil && r.Log.Position > m.log.Position {
+			m.unstored.moved = at // Events may be coming back from the archive while the stream waits.
+		}
 		m.log = r.Log
 		r.unsigned = m.unsigned.observe(at, r.Log.Position, r.Signing.Size)
 		if r.Stream != nil {

@@ -62,7 +62,7 @@ func checkIngest(r *Report) {
 		r.Add(Problem{
 			Code: CodeIngestBehind, Since: r.Now.Add(-r.unstored.behind),
 			Summary: fmt.Sprintf("events are stored %s late", clock.Roughly(r.unstored.behind)), Effect: whileUnstored,
-			NextStep: "check the load on Postgres and on its disk, and look for an agent that floods",
+			NextStep: "check the load on Postgres and on its disk, and look for an agent that floods; after a restore, wait until the log has caught up",
 		})
 	}
 }
