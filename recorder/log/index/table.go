@@ -105,6 +105,9 @@ func (t *table) stat(row uint32) stat {
 	return t.stats[row]
 }
 
+// fewValues in a column make each so common that skipping to its next row gains nothing.
+const fewValues = 16
+
 // matching returns the rows from first to last that every selection passes, in
 // order. It reuses the memory of buffer.
 func (t *table) matching(buffer []uint32, selections []selection, first, last int) []uint32 {
@@ -118,7 +121,7 @@ func (t *table) matching(buffer []uint32, selections []selection, first, last in
 		case s.n == len(passes):
 		case narrowed:
 			rows = codes.keep(rows, passes)
-		case s.n == 1:
+		case s.n == 1 && len(passes) > fewValues:
 			rows, narrowed = codes.find(rows, uint16(slices.Index(passes, true)), first, last), true
 		default:
 			rows, narrowed = codes.keep(everyRow(rows, first, last), passes), true
