@@ -124,7 +124,8 @@ func (p *diagnosisPage) cause(c *pb.Cause, all bool) {
 	if c.GetProposal() {
 		noun = "proposal"
 	}
-	count := countOf(int(c.GetCount()), noun) + unless(c.GetAgent() == p.GetAgent(), " of "+c.GetAgent())
+	count := countOf(int(c.GetCount()), noun) + unless(c.GetAgent() == p.GetAgent(), " of "+c.GetAgent()) +
+		unless(cmp.Or(c.GetLinkAgent(), c.GetAgent()) == c.GetAgent(), " for "+c.GetLinkAgent())
 	// What is over is told in full only if nothing else is wrong.
 	over := c.GetState() == "recovered" || c.GetState() == "mended"
 	state := c.GetState()
@@ -142,7 +143,7 @@ func (p *diagnosisPage) cause(c *pb.Cause, all bool) {
 	p.fact("last for", withProof(c.GetLast().GetPrincipal(), c.GetLast().GetPrincipalProven()))
 	p.fact("began", formatWhen(c.GetFirst().GetTime())+"; latest "+formatAge(c.GetLast().GetTime())+unless(c.GetLast().GetCallId() == "", ", call "+c.GetLast().GetCallId()))
 	p.fact("then", unless(c.GetStateThen() == "", c.GetStateThen()+" at the end of the period"))
-	p.story(c.GetLastSuccess(), c.GetLatestSuccess(), c.GetChanges(), c.GetRemedy())
+	p.story(c.GetLastSuccess(), c.GetLatestSuccess(), c.GetChanges(), c.GetHiddenLinks(), c.GetRemedy())
 }
 
 // briefly fits a remedy in a row.
@@ -179,11 +180,11 @@ func (p *diagnosisPage) lostTool(t *pb.LostTool) {
 	}
 	p.heading("%s  %s  %s  it used this tool, and %s", strings.ToUpper(state), t.GetCode(), tool, what)
 	p.fact("reason", t.GetReason())
-	p.story(t.GetLastSuccess(), nil, t.GetChanges(), t.GetRemedy())
+	p.story(t.GetLastSuccess(), nil, t.GetChanges(), nil, t.GetRemedy())
 }
 
 // story tells of the last success before a cause began and, if there is one, of the latest since.
-func (p *diagnosisPage) story(before, latest *pb.Event, changes []*pb.Change, remedy *pb.Remedy) {
+func (p *diagnosisPage) story(before, latest *pb.Event, changes []*pb.Change, hiddenLinks []string, remedy *pb.Remedy) {
 	label := "last ok"
 	if latest != nil {
 		p.fact(label, formatWhen(latest.GetTime()))
@@ -192,7 +193,7 @@ func (p *diagnosisPage) story(before, latest *pb.Event, changes []*pb.Change, re
 	if before == nil {
 		p.fact(label, "none before it began")
 	} else {
-		p.fact(label, formatWhen(before.GetTime())+unless(len(changes) > 0, "; no policy or descriptor of it changed in between"))
+		p.fact(label, formatWhen(before.GetTime())+unless(len(changes)+len(hiddenLinks) > 0, "; no change of policy or descriptors explains it"))
 	}
 	for _, change := range changes {
 		if key := formatCount(change.GetPosition()) + change.GetDiff(); p.shown[key] {
@@ -202,6 +203,7 @@ func (p *diagnosisPage) story(before, latest *pb.Event, changes []*pb.Change, re
 			p.shown[key] = true
 		}
 	}
+	p.fact("changed", unless(len(hiddenLinks) == 0, "edits of another team's links are not shown: "+strings.Join(hiddenLinks, ", ")))
 	p.fact("fix", remedy.GetAdvice())
 	for _, edit := range remedy.GetEdits() {
 		for line := range strings.Lines(edit.GetYaml()) {

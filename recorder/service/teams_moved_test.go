@@ -57,6 +57,10 @@ func TestABoundedUserIsToldOnlyTheNameOfAnotherTeamsLink(t *testing.T) {
 		if !strings.Contains(why, "hr-bot (link 1)") || strings.Contains(why, "hr-role") != whole || strings.Contains(why, "hr-db") != whole {
 			t.Errorf("%s is told %s", user, why)
 		}
+		_, page := s.Get(user, "/agents/shop")
+		if strings.Contains(why, "hidden_links") == whole || strings.Contains(page, "are not shown: hr-bot") == whole {
+			t.Errorf("%s is told of hidden edits: %s\n%s", user, why, page)
+		}
 		if strings.Contains(call, "hr-role") != whole {
 			t.Errorf("%s is told %s", user, call)
 		}

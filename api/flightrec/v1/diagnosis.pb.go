@@ -352,7 +352,9 @@ type Cause struct {
 	// The newest like call that succeeded, if that came after `first`.
 	LatestSuccess *Event `protobuf:"bytes,18,opt,name=latest_success,json=latestSuccess,proto3" json:"latest_success,omitempty"`
 	// For a period that is over: the state at its end.
-	StateThen     string `protobuf:"bytes,19,opt,name=state_then,json=stateThen,proto3" json:"state_then,omitempty"`
+	StateThen string `protobuf:"bytes,19,opt,name=state_then,json=stateThen,proto3" json:"state_then,omitempty"`
+	// The links that belong to other teams than the user's. `changes` leaves out their edits.
+	HiddenLinks   []string `protobuf:"bytes,20,rep,name=hidden_links,json=hiddenLinks,proto3" json:"hidden_links,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -518,6 +520,13 @@ func (x *Cause) GetStateThen() string {
 		return x.StateThen
 	}
 	return ""
+}
+
+func (x *Cause) GetHiddenLinks() []string {
+	if x != nil {
+		return x.HiddenLinks
+	}
+	return nil
 }
 
 // Remedy says what would mend a cause.
@@ -1019,7 +1028,7 @@ const file_flightrec_v1_diagnosis_proto_rawDesc = "" +
 	"\x04past\x18\x14 \x01(\bR\x04past\x128\n" +
 	"\n" +
 	"suspension\x18\x15 \x01(\v2\x18.flightrec.v1.SuspensionR\n" +
-	"suspension\"\xfc\x04\n" +
+	"suspension\"\x9f\x05\n" +
 	"\x05Cause\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\tR\x04code\x12\x16\n" +
@@ -1043,7 +1052,8 @@ const file_flightrec_v1_diagnosis_proto_rawDesc = "" +
 	"\x06reason\x18\x11 \x01(\tR\x06reason\x12:\n" +
 	"\x0elatest_success\x18\x12 \x01(\v2\x13.flightrec.v1.EventR\rlatestSuccess\x12\x1d\n" +
 	"\n" +
-	"state_then\x18\x13 \x01(\tR\tstateThenB\r\n" +
+	"state_then\x18\x13 \x01(\tR\tstateThen\x12!\n" +
+	"\fhidden_links\x18\x14 \x03(\tR\vhiddenLinksB\r\n" +
 	"\v_rule_index\"\xc6\x01\n" +
 	"\x06Remedy\x12\x16\n" +
 	"\x06advice\x18\x01 \x01(\tR\x06advice\x12\x1e\n" +

@@ -26,12 +26,13 @@ const (
 )
 
 func (q *inquiry) findCauses(ctx context.Context) error {
-	counted, err := q.countFailures(ctx)
-	if err != nil {
+	var err error
+	if q.failures, err = q.countFailures(ctx); err != nil {
 		return err
 	}
-	all := make([]*failures, 0, len(counted))
-	for _, f := range counted {
+	q.present.failures = q.failures
+	all := make([]*failures, 0, len(q.failures))
+	for _, f := range q.failures {
 		f.rank, all = q.rank(f), append(all, f)
 	}
 	slices.SortFunc(all, func(a, b *failures) int {
@@ -120,6 +121,7 @@ func (q *inquiry) explain(ctx context.Context, f *failures) (c *pb.Cause, err er
 		if f.code == event.CodeDescriptorChanged {
 			until = until.Add(reportDelay)
 		}
+		c.HiddenLinks = slices.DeleteFunc(slices.Clone(scope.Agents), q.sees)
 		before := c.First.Position
 		if c.State == stateFailing && c.Type == typeRefused && verdicts.Refusal(c.Code) {
 			until, before = q.end, math.MaxUint64 // A later edit may stand in the way too.

@@ -56,6 +56,7 @@ type inquiry struct {
 	policy  *policy.Policy // in force at the end
 	// period selects the period's events, and past all up to its end.
 	period, past filter.Filter
+	failures     tally
 	successes    map[history.Tool][]success
 	suspended    map[string]*pb.Suspension
 	// present judges states and remedies. It is this inquiry, unless the period is over.

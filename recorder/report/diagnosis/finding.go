@@ -24,7 +24,9 @@ type Finding struct {
 	// Code is the cause's, or its type if it has none.
 	Code string
 	// Tool is zero unless the finding is about one tool that exists or did.
-	Tool    history.Tool
+	Tool history.Tool
+	// Link is the refusing link, if that is another agent.
+	Link    string
 	Summary string
 	// ByDesign is set if a deny, a rule or the withdrawal of a token is the cause.
 	ByDesign bool

@@ -1,6 +1,7 @@
 package diagnosis_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -133,4 +134,33 @@ func TestARefusedExchangeIsBlamedOnTheIssuerUntilThatPersonGetsThrough(t *testin
 	f.want(cause.State == "failing" && strings.Contains(cause.Remedy.Advice, "issuer"), cause)
 	cause = end("dana", event.OutcomeOK, "", "")
 	f.want(cause.State == "recovered", cause)
+}
+
+func TestAMendedLinkGivesWayOnceAnotherHasRefusedTheCall(t *testing.T) {
+	f := start(t)
+	f.today()
+	load := func(lead, planner string) {
+		f.Load(Access(roles{"lead": Role(lead), "planner": Role(planner), "worker": Role("*")}))
+	}
+	states := func(agent string) (all []string) {
+		for _, c := range f.why(agent).Causes {
+			all = append(all, c.LinkAgent+" "+c.State)
+		}
+		return all
+	}
+	get := Call{Chain: "lead,planner,worker", Tool: "db__get"}
+	load("*", "*")
+	f.Call(get)
+	load("none/*", "none/*")
+	f.calls(3, get)
+	load("*", "none/*")
+	f.want(slices.Equal(states("worker"), []string{"lead failing"}), states("worker"))
+	f.want(slices.Equal(states("lead"), []string{"lead mended"}), states("lead"))
+	f.Call(get)
+	f.want(slices.Equal(states("worker"), []string{"planner failing", "lead mended"}), states("worker"))
+
+	// A link that still lacks its grant stays failing behind an earlier one.
+	load("none/*", "none/*")
+	f.Call(get)
+	f.want(slices.Equal(states("worker"), []string{"lead failing", "planner failing"}), states("worker"))
 }

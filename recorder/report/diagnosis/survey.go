@@ -53,9 +53,8 @@ type Agent struct {
 	// Findings say why it fails, worst first.
 	Findings []*Finding
 
-	q        *inquiry
-	failures tally
-	tokens   []*oldToken
+	q      *inquiry
+	tokens []*oldToken
 	// lastSuccess is the position of its newest success or proposal in the period, or 0.
 	lastSuccess uint64
 	// removed is set if the policy no longer has it. It is then listed only while it still sends its token.
@@ -76,8 +75,8 @@ func NewSurvey(ctx context.Context, v *store.View, h *history.History, request R
 	agents := map[string]*Agent{}
 	add := func(name, owner string, removed bool) {
 		own := *q
-		own.Agent, own.successes, own.present = name, map[history.Tool][]success{}, &own
-		agents[name] = &Agent{AgentState: &pb.AgentState{Agent: name, Owner: owner}, q: &own, failures: tally{}, removed: removed}
+		own.Agent, own.failures, own.successes, own.present = name, tally{}, map[history.Tool][]success{}, &own
+		agents[name] = &Agent{AgentState: &pb.AgentState{Agent: name, Owner: owner}, q: &own, removed: removed}
 	}
 	for _, token := range h.Tokens {
 		add(token.Agent, token.Owner, true)
@@ -143,7 +142,7 @@ func (s *Survey) countFailures(ctx context.Context, agents map[string]*Agent) er
 	}
 	for g := range counted.Groups() {
 		if k := keyOf(g.Values); agents[k.agent] != nil && k.kind != "" {
-			f := agents[k.agent].failures.add(k, g.Count, g.First, g.Last)
+			f := agents[k.agent].q.failures.add(k, g.Count, g.First, g.Last)
 			f.invented = f.invented || g.Values[len(g.Values)-1] == "false"
 		}
 	}

@@ -49,7 +49,7 @@ type delegation struct {
 func (s *Survey) refusedDelegations(agents map[string]*Agent) map[delegation]uint64 {
 	refused, edited := map[delegation]uint64{}, map[string]bool{}
 	for _, a := range agents {
-		for k := range a.failures {
+		for k := range a.q.failures {
 			if !k.blamesAnother() || k.proposal || a.q.successes[k.tool] == nil {
 				continue
 			}

@@ -65,8 +65,8 @@ func (s *Survey) goesOn(a *Agent, count, last uint64) bool {
 func (s *Survey) findFailing(ctx context.Context, a *Agent) error {
 	var newestInvented *failures
 	var invented uint64
-	named := make([]*failures, 0, len(a.failures))
-	for _, f := range a.failures {
+	named := make([]*failures, 0, len(a.q.failures))
+	for _, f := range a.q.failures {
 		if f.strangers || f.invented && a.q.history.Standing(f.tool, a.q.end).State == "" {
 			invented += f.count
 			if newestInvented == nil || f.last > newestInvented.last {

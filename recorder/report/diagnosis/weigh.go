@@ -93,6 +93,12 @@ func (s *Survey) weigh(ctx context.Context, a *Agent, x suspect, c *pb.Cause, st
 
 	byDesign := f.code == event.CodeExplicitDeny || c.RuleIndex != nil
 	finding := &Finding{Code: cmp.Or(f.code, f.kind), Tool: f.tool, Summary: f.summary(), ByDesign: byDesign, q: q, failures: f}
+	if f.blamesAnother() {
+		finding.Link = f.linkAgent
+	}
+	if !worked && f.tool.Name != "" {
+		finding.Summary += ", and none has worked"
+	}
 	switch {
 	case worked && !byDesign:
 		finding.gravity = stopped

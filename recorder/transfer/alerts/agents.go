@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -125,7 +126,7 @@ func causeOf(f *diagnosis.Finding) string {
 	if f.Code == event.CodeUpstreamUnavailable {
 		return f.Code + " " + f.Tool.Server
 	}
-	return f.Code + " " + f.Tool.String()
+	return strings.TrimSpace(f.Code + " " + f.Tool.String() + " " + f.Link)
 }
 
 func (w *agentWatch) concerns(agent *diagnosis.Agent, f *diagnosis.Finding) bool {
@@ -165,8 +166,12 @@ func (w *agentWatch) update(ctx context.Context, agent *diagnosis.Agent, state t
 		open.Causes = causes
 		return true, nil
 	case agent.State != diagnosis.AgentIdle: // An agent that has only fallen silent has not recovered.
+		summary := agent.Agent + " is no longer failing"
+		if agent.State == diagnosis.AgentFailing {
+			summary += " as reported, but still fails in a way that this alert leaves out"
+		}
 		err = w.send(ctx, typeRecovered, agent.Agent+" "+open.Since.String(), data{
-			Summary: agent.Agent + " is no longer failing", Agent: agent.Agent, Owner: agent.Owner, Since: open.Since, Link: pageOf(agent),
+			Summary: summary, Agent: agent.Agent, Owner: agent.Owner, Since: open.Since, Link: pageOf(agent),
 		})
 	}
 	if err == nil {

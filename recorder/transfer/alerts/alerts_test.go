@@ -234,3 +234,26 @@ func TestAProblemIsToldOnceAcrossRestartsAndAlsoWithoutNATS(t *testing.T) {
 	expect.NoError(t, nats.Close())
 	p.await("all", "nats_unreachable", 1)
 }
+
+func TestABreakAtAnotherLinkIsNewsAndAFilteredRecoveryIsQualified(t *testing.T) {
+	p := newPager(t)
+	s := script(rt.Start(t, p.setup(map[string]config.Alert{"all": {}, "link": {Filter: config.Filter{"link_agent": {"billing"}}}})))
+	s.Load(rt.Access(map[string]policy.Role{"orders": rt.Role("db/get"), "billing": rt.Role("db/get"), "intern": rt.Role()}))
+	s.Call(rt.Call{Chain: "billing,orders", Tool: "db__get"})
+	for range 3 {
+		s.Call(rt.Call{Chain: "intern,orders", Tool: "db__get"})
+	}
+	s.Flush()
+	p.await("all", "for intern are refused, and none has worked", 1)
+
+	s.Load(rt.Access(map[string]policy.Role{"orders": rt.Role("db/get"), "billing": rt.Role(), "intern": rt.Role()}))
+	s.Call(rt.Call{Chain: "billing,orders", Tool: "db__get"})
+	s.Flush()
+	for _, name := range []string{"all", "link"} {
+		p.await(name, "orders is failing: its calls of db__get for billing are refused", 1)
+	}
+
+	s.Load(rt.Access(map[string]policy.Role{"orders": rt.Role("db/get"), "billing": rt.Role("db/get"), "intern": rt.Role()}))
+	s.Flush()
+	p.await("link", "orders is no longer failing as reported, but still fails", 1)
+}
