@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -145,7 +146,7 @@ func (q *querier) everyMethod(ctx context.Context, r *report) error {
 
 	replay := &pb.ReplayPolicyRequest{Policy: string(g.Policy().Encoded()), Since: q.at(-0.01)}
 	r.table("Each method through each interface: the first answer over gRPC, then medians of 3", "Method", "First", "gRPC", "REST", "CLI", "Console")
-	for _, m := range append(q.methods(access.Name(), replay), q.actions()...) {
+	for _, m := range slices.Concat(q.methods(access.Name(), replay), q.actions(), q.decisions()) {
 		var first samples
 		if err := first.time(func() error { return m.grpc(ctx) }); err != nil {
 			return fmt.Errorf("%s: %w", m.name, err)

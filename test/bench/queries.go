@@ -13,6 +13,7 @@ import (
 
 	"github.com/flightrec/flightrec/api/client"
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
+	"github.com/flightrec/flightrec/internal/stream"
 	"github.com/flightrec/flightrec/test/workload"
 )
 
@@ -22,6 +23,8 @@ type querier struct {
 	url, token string
 	client     *client.Client
 	random     *rand.Rand
+	// gateway publishes to the recorder's stream. It is nil if that is out of reach.
+	gateway *stream.Publisher
 
 	first, last time.Time // of the calls in the log
 	sample      *pb.Event // a refusal from the middle of the log

@@ -21,12 +21,12 @@ func benchRecorder(ctx context.Context, s settings, r *report) error {
 	}
 	defer st.close()
 	shape := s.endingNow()
-	stream, err := stream.Dial(ctx, stream.Options{URL: st.natsURL, MaxBytes: streamBytes})
+	js, err := stream.Dial(ctx, stream.Options{URL: st.natsURL, MaxBytes: streamBytes})
 	if err != nil {
 		return err
 	}
-	defer stream.Close()
-	if err := fillStream(ctx, stream, shape, s.events); err != nil {
+	defer js.Close()
+	if err := fillStream(ctx, js, shape, s.events); err != nil {
 		return err
 	}
 	_, url, err := st.configure("", "")
@@ -56,6 +56,8 @@ func benchRecorder(ctx context.Context, s settings, r *report) error {
 		return err
 	}
 	defer q.client.Close()
+	q.gateway = stream.NewPublisher(js, stream.PublisherOptions{})
+	defer q.gateway.Close(ctx)
 	if err := q.measure(ctx, baseline, r); err != nil {
 		return err
 	}
@@ -64,14 +66,14 @@ func benchRecorder(ctx context.Context, s settings, r *report) error {
 		return err
 	}
 	r.ratios("Recorder, while 1,000 calls/s arrive")
-	if err := q.duringIngest(ctx, stream, r); err != nil {
+	if err := q.duringIngest(ctx, js, r); err != nil {
 		return err
 	}
-	if err := q.everyMethodDuringIngest(ctx, stream, r); err != nil {
+	if err := q.everyMethodDuringIngest(ctx, js, r); err != nil {
 		return err
 	}
 	r.ratios("Recorder, while a bad edit has every call refused")
-	if err := q.duringOutage(ctx, stream, r); err != nil {
+	if err := q.duringOutage(ctx, js, r); err != nil {
 		return err
 	}
 	r.ratios("Recorder, over the whole run")
