@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	pb "github.com/flightrec/flightrec/api/flightrec/v1"
 	"github.com/flightrec/flightrec/internal/expect"
@@ -63,6 +64,21 @@ func TestABoundedUserIsToldOnlyTheNameOfAnotherTeamsLink(t *testing.T) {
 		}
 		if strings.Contains(call, "hr-role") != whole {
 			t.Errorf("%s is told %s", user, call)
+		}
+	}
+}
+
+func TestABoundedUserIsWarnedThatItsLinkMayRefuseOtherTeamsCalls(t *testing.T) {
+	t.Parallel()
+	s := twoTeams(t)
+	s.reassign(map[string]policy.Agent{"shop": {Owner: "sales"}, "hr-bot": {Owner: "hr-team", Roles: []string{"all"}}})
+	since := s.Wait(time.Minute)
+	s.Call(rt.Call{Chain: "shop,hr-bot", Tool: "db__get"})
+	s.Flush()
+	for user, sees := range map[string]bool{rt.Admin: true, teamUser: false} {
+		why := expect.Value(s.As(user).DiagnoseAgent(t.Context(), &pb.DiagnoseAgentRequest{Agent: "shop", Since: since}))(t)
+		if len(why.Causes) > 0 != sees || strings.Contains(fmt.Sprint(why.Warnings), "other teams' agents are not shown") == sees {
+			t.Errorf("%s is told %s", user, why)
 		}
 	}
 }

@@ -86,6 +86,9 @@ func Diagnose(ctx context.Context, v *store.View, h *history.History, request Re
 			return nil, err
 		}
 	}
+	if q.user.Bounded() && len(q.out.Causes) == 0 {
+		q.warn("the calls of other teams' agents are not shown, even where this agent is the link that refuses them")
+	}
 	its := slices.DeleteFunc(h.Seen(), func(t history.Tool) bool {
 		return q.successes[t] == nil && !q.policy.Visible(q.Agent, t.Server, t.Name)
 	})

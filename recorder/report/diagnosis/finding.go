@@ -17,6 +17,7 @@ const (
 	futile                   // it has never worked
 	barred                   // it worked, and has been forbidden on purpose
 	forbidden                // it has always been forbidden on purpose
+	stray                    // it would fail again, but has not been tried often enough to count
 )
 
 // Finding is one reason why an agent counts as failing.

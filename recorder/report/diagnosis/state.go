@@ -157,27 +157,29 @@ func (q *inquiry) refusesNow(c *pb.Cause) (known, refuses bool) {
 	return true, d.Refused() && !q.superseded(c, d) || c.Type == typeWouldRefuse && d.WouldRefuse
 }
 
-// superseded reports whether a cause's link has been mended, and what refuses its calls now
-// is told elsewhere: in a later cause, or in the diagnosis of the agent that makes them.
+// superseded reports whether a cause's link no longer refuses as it did, and what refuses its
+// calls now is told elsewhere: in a later cause, or in the diagnosis of the agent that makes them.
 func (q *inquiry) superseded(c *pb.Cause, now policy.Decision) bool {
 	if c.Type != typeRefused || c.Code == event.CodePolicyDenied || now.Code == c.Code && now.LinkAgent == c.LinkAgent {
 		return false
 	}
-	// A deny is looked for first, so any other refusal shows that it has gone.
 	alone := q.callOf(c)
 	alone.Chain = []string{c.LinkAgent}
-	if its := q.policy.Authorize(alone); its.Refused() && (c.Code != event.CodeExplicitDeny || its.Code == c.Code) {
+	if its := q.policy.Authorize(alone); its.Refused() && its.Code == c.Code {
 		return false
 	}
-	later := key{
-		kind: typeRefused, code: now.Code, tool: history.Tool{Server: c.Server, Name: c.Tool}, agent: c.Agent,
-		link: strconv.Itoa(now.Link), linkAgent: now.LinkAgent, proposal: c.Proposal,
-	}
+	later := key{kind: typeRefused, code: now.Code, tool: history.Tool{Server: c.Server, Name: c.Tool}, agent: c.Agent, linkAgent: now.LinkAgent, proposal: c.Proposal}
 	if now.Rule != nil {
 		later.rule = fmt.Sprint(*now.Rule)
 	}
-	f := q.failures[later]
-	return f != nil && f.last > c.Last.Position || c.Agent != q.Agent && now.LinkAgent != q.Agent
+	// A sketch leaves links out of its chain, so the link's number is not known.
+	for link := now.Link; link <= policy.MaxLinks; link++ {
+		later.link = strconv.Itoa(link)
+		if f := q.failures[later]; f != nil && f.last > c.Last.Position {
+			return true
+		}
+	}
+	return c.Agent != q.Agent && now.LinkAgent != q.Agent
 }
 
 // decideAgain decides, without its arguments, a call that was refused with some code. A rule that

@@ -52,6 +52,8 @@ type Agent struct {
 	*pb.AgentState
 	// Findings say why it fails, worst first.
 	Findings []*Finding
+	// Strays are recent failures that would happen again, and are too few to make it failing.
+	Strays []*Finding
 
 	q      *inquiry
 	tokens []*oldToken
@@ -125,6 +127,14 @@ func compareAgents(a, b *Agent) int {
 		cmp.Compare(slices.Index(states, a.State), slices.Index(states, b.State)), cmp.Compare(a.gravity(), b.gravity()),
 		cmp.Compare(b.Refused+b.Failed, a.Refused+a.Failed), cmp.Compare(a.Agent, b.Agent),
 	)
+}
+
+func (a *Agent) add(f *Finding) {
+	if f.gravity == stray {
+		a.Strays = append(a.Strays, f)
+	} else {
+		a.Findings = append(a.Findings, f)
+	}
 }
 
 func (a *Agent) gravity() gravity {

@@ -217,3 +217,19 @@ func TestAnAgentFailsByItsNewestRefusedDelegationThatOnceWorked(t *testing.T) {
 		f.want(listed[name].State+" "+listed[name].Summary == state, []any{listed[name], state})
 	}
 }
+
+func TestALinkIsListedByTheWayThatItRefusesNow(t *testing.T) {
+	f := start(t)
+	f.Now = time.Now().Add(-5 * time.Minute)
+	get := Call{Chain: "lead,planner,worker", Tool: "db__get"}
+	for _, step := range []struct{ planner, want string }{
+		{"*", "ok"}, {"none/*", "failing not_granted"}, {"!db/*", "failing explicit_deny"}, {"none/*", "failing not_granted"},
+	} {
+		f.Load(Access(roles{"lead": Role("*"), "planner": Role(step.planner), "worker": Role("*")}))
+		f.calls(3, get)
+		lines, _ := f.agents("")
+		f.want(lines[0] == "worker "+step.want, lines)
+		failing := slices.DeleteFunc(f.why("worker").Causes, func(c *pb.Cause) bool { return c.State != "failing" })
+		f.want(step.want == "ok" || len(failing) == 1 && "failing "+failing[0].Code == step.want, failing)
+	}
+}

@@ -59,8 +59,10 @@ func (a *Agent) knownEnough() bool {
 // goesOn reports whether calls that never worked are more than a stray attempt: nothing
 // else works, or they are recent and either repeated or the last that the agent did.
 func (s *Survey) goesOn(a *Agent, count, last uint64) bool {
-	return a.lastSuccess == 0 || s.recentFrom != 0 && last >= s.recentFrom && (count >= streak || last > a.lastSuccess)
+	return a.lastSuccess == 0 || s.isRecent(last) && (count >= streak || last > a.lastSuccess)
 }
+
+func (s *Survey) isRecent(position uint64) bool { return s.recentFrom != 0 && position >= s.recentFrom }
 
 func (s *Survey) findFailing(ctx context.Context, a *Agent) error {
 	var newestInvented *failures
@@ -85,12 +87,16 @@ func (s *Survey) findFailing(ctx context.Context, a *Agent) error {
 		named = named[n:]
 	}
 	// However many names an agent invents, they make one finding.
-	if f := newestInvented; f != nil && s.goesOn(a, invented, f.last) {
+	if f := newestInvented; f != nil && (s.isRecent(f.last) || a.lastSuccess == 0) {
 		summary := "its calls name many tools or agents that do not exist"
 		if !f.strangers {
 			summary = "it calls " + terminal.Cut(f.tool.String(), maxNameChars) + ", which does not exist"
 		}
-		a.Findings = append(a.Findings, &Finding{Code: event.CodeUnknownTool, Summary: summary, gravity: futile, q: a.q, failures: f})
+		finding := &Finding{Code: event.CodeUnknownTool, Summary: summary, gravity: stray, q: a.q, failures: f}
+		if s.goesOn(a, invented, f.last) {
+			finding.gravity = futile
+		}
+		a.add(finding)
 	}
 	return nil
 }
@@ -102,7 +108,7 @@ func (s *Survey) findVanished(ctx context.Context, a *Agent) error {
 	maps.DeleteFunc(lost, func(_ uint64, t *pb.LostTool) bool {
 		tool := history.Tool{Server: t.Server, Name: t.Tool}
 		return q.deliberate(tool.Call(a.Agent)) != nil ||
-			slices.ContainsFunc(a.Findings, func(f *Finding) bool { return f.Tool == tool && f.Code == t.Code })
+			slices.ContainsFunc(a.Findings, func(f *Finding) bool { return f.Tool == tool && f.Code == t.Code && f.Link == "" })
 	})
 	if len(lost) == 0 {
 		return nil

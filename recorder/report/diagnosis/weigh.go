@@ -45,7 +45,7 @@ func (s *Survey) suspect(ctx context.Context, a *Agent, f *failures) (x suspect,
 		}
 		x.worked, x.newest = success != nil, success.GetPosition()
 	}
-	return x, x.worked || s.goesOn(a, f.count, f.last), nil
+	return x, x.worked || s.isRecent(f.last) || a.lastSuccess == 0, nil
 }
 
 // weighAll adds the findings among some failures, in their order.
@@ -71,7 +71,7 @@ func (s *Survey) weighAll(ctx context.Context, a *Agent, all []*failures) error 
 			return err
 		}
 		if finding != nil {
-			a.Findings = append(a.Findings, finding)
+			a.add(finding)
 		}
 	}
 	return nil
@@ -108,6 +108,8 @@ func (s *Survey) weigh(ctx context.Context, a *Agent, x suspect, c *pb.Cause, st
 		finding.gravity = barred
 	case goesOn && worked, a.lastSuccess == 0:
 		finding.gravity = forbidden
+	case !goesOn && s.isRecent(f.last):
+		finding.gravity = stray
 	default:
 		return nil, nil
 	}

@@ -146,6 +146,12 @@ func (w *agentWatch) update(ctx context.Context, agent *diagnosis.Agent, state t
 			}
 		}
 	}
+	// Another call's success does not end a cause that was told, and would fail again.
+	for _, f := range agent.Strays {
+		if cause := causeOf(f); open != nil && slices.Contains(open.Causes, cause) && !slices.Contains(causes, cause) {
+			causes = append(causes, cause)
+		}
+	}
 	switch {
 	case len(fresh) > 0:
 		if !w.allowances.take(agent.Agent) {

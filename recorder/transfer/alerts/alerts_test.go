@@ -257,3 +257,25 @@ func TestABreakAtAnotherLinkIsNewsAndAFilteredRecoveryIsQualified(t *testing.T) 
 	s.Flush()
 	p.await("link", "orders is no longer failing as reported, but still fails", 1)
 }
+
+func TestAnotherCallsSuccessIsNoRecovery(t *testing.T) {
+	p := newPager(t)
+	s := script(rt.Start(t, p.setup(map[string]config.Alert{"all": {}})))
+	delegated := rt.Call{Chain: "billing,orders", Tool: "db__get"}
+	s.Call(delegated)
+	s.Load(access("db/get", "!db/*"))
+	s.Call(delegated)
+	s.Flush()
+	p.await("all", "orders is failing", 1)
+
+	// Another agent's alert shows that the success has been looked at.
+	s.Call(rt.Call{Chain: "orders", Tool: "db__get"})
+	s.Call(rt.Call{Chain: "billing", Tool: "db__get"})
+	s.Flush()
+	p.await("all", "billing is failing", 1)
+	s.Call(delegated)
+	s.Call(rt.Call{Chain: "guarded", Tool: "db__none"})
+	s.Flush()
+	p.await("all", "guarded is failing", 1)
+	p.await("all", `"agent":"orders"`, 1)
+}
