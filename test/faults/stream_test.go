@@ -5,6 +5,7 @@ package faults
 import (
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -70,7 +71,7 @@ func TestNATSStoreWiped(t *testing.T) {
 		if a.code == checker.OK {
 			t.Fatal("a changed descriptor was trusted while no recorder ran")
 		}
-		return a.code == "unknown_tool"
+		return a.code == "audit_unavailable" && strings.Contains(a.text, "has not yet learned which tools are pinned")
 	})
 
 	c.must(startAll(c.nodes...))
